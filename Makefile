@@ -1,0 +1,169 @@
+VERSION := $(shell sed -n 's/^.define ROFI_VERSION "\(.*\)"/\1/p' rofi.h)
+SONAME := librofi.so.$(firstword $(subst ., ,$(VERSION)))
+
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+BUILD ?= build
+OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
+export BUILD CC
+
+WARNINGS := -Wall -Wextra -Wshadow -Wundef -Wvla -Wformat=2 -Wstrict-prototypes
+STRICT := -Werror -Wconversion -Wmissing-prototypes
+BASE := -std=gnu11 -D_GNU_SOURCE -I. -pthread $(WARNINGS)
+# The 16-byte compare-and-swap must be an instruction: libatomic's locks do not span processes.
+BASE += $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-mcx16)
+COMPILE = $(CC) $(BASE) $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS)
+USE_LIBRARY = -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -lrofi
+
+# Optional libraries are loaded at run time; the build needs only their headers.
+cflags_of = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
+OPTIONAL := $(call cflags_of,libfabric) $(call cflags_of,pmix)
+has = $(shell $(COMPILE) $(OPTIONAL) -E -include $(1) -xc /dev/null >/dev/null 2>&1 && echo 1 || echo 0)
+HAVE_LIBFABRIC := $(call has,rdma/fabric.h)
+HAVE_PMI2 := $(call has,slurm/pmi2.h)
+HAVE_PMIX := $(call has,pmix.h)
+BASE += $(OPTIONAL) -DHAVE_LIBFABRIC=$(HAVE_LIBFABRIC) -DHAVE_PMI2=$(HAVE_PMI2) -DHAVE_PMIX=$(HAVE_PMIX)
+
+LEFT_OUT := $(if $(filter 0,$(HAVE_PMI2)),pmi/pmi2.c) $(if $(filter 0,$(HAVE_PMIX)),pmi/pmix.c) \
+	$(if $(filter 0,$(HAVE_LIBFABRIC)),$(filter-out verbs/absent.c,$(wildcard verbs/*.c)),verbs/absent.c)
+SOURCES := $(filter-out $(LEFT_OUT),$(wildcard rofi.c core/*.c shm/*.c verbs/*.c pmi/*.c cuda/*.c))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+OBJECTS := $(call objects,$(SOURCES))
+LIBRARY := $(BUILD)/lib/librofi.so
+TOOLS := $(patsubst tools/%,$(BUILD)/bin/%,$(basename $(wildcard tools/*)))
+EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
+TESTS := $(BUILD)/tests/run $(BUILD)/tests/scenario \
+	$(patsubst tests/fakes/%.c,$(BUILD)/tests/%.so,$(wildcard tests/fakes/*.c))
+
+.PHONY: all demo deps test test-programs test-sanitized test-cluster test-examples test-lamellar \
+	lint bench install uninstall dist clean help FORCE
+.SECONDARY:
+.SECONDEXPANSION:
+
+all: $(LIBRARY) $(BUILD)/lib/librofi.a $(TOOLS) ## Build the libraries and the tools
+
+demo: $(BUILD)/bin/rofirun $(BUILD)/examples/ring ## Run four PEs that exchange data
+	$(BUILD)/bin/rofirun -n 4 $(BUILD)/examples/ring
+
+deps: ## Install what the tests, linters and benchmarks need
+	tests/deps
+
+# A second make, so that `make deps test` sees the headers that deps installs.
+test: | $(filter deps,$(MAKECMDGOALS)) ## Run the tests over shm and tcp, then those of the package
+	$(MAKE) test-programs
+	$(BUILD)/tests/run
+	MAKE='$(MAKE)' tests/package
+
+test-programs: all $(TESTS) $(EXAMPLES)
+
+test-sanitized: ## Run the tests under ASan and UBSan
+	$(MAKE) test-programs BUILD=$(BUILD)/asan \
+		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+	BUILD=$(BUILD)/asan $(BUILD)/asan/tests/run
+
+test-cluster: test-programs ## Run the tests on verbs, on several hosts and under each launcher (root)
+	tests/cluster
+
+test-examples: all $(EXAMPLES) ## Run the examples over shm and tcp
+	tests/examples
+
+test-lamellar: all ## Build Lamellar's examples on this library and run them (slow)
+	MAKE='$(MAKE)' tests/lamellar/run
+
+bench: all ## Time the installed library beside MPI, OpenSHMEM and the bare hardware
+	MAKE='$(MAKE)' bench/run $(ARGS)
+
+C_FILES = $(shell git ls-files '*.c' '*.h' '*.cu')
+lint: ## Run the linters and the strict compilers
+	clang-format --dry-run -Werror $(C_FILES)
+	shellcheck $$(git grep -lE '^#!.*sh$$')
+	for cc in gcc clang; do $$cc $(BASE) $(STRICT) -fsyntax-only $(SOURCES) \
+		$(filter tools/%.c,$(C_FILES)) || exit; done
+	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -I{} \
+		clang-tidy --quiet {} -- $(BASE) -fno-caret-diagnostics $(call cflags_of,ompi-c)
+
+ROOT = $(DESTDIR)$(PREFIX)
+install: all ## Install under DESTDIR and PREFIX
+	install -d "$(ROOT)/bin" "$(ROOT)/include" "$(ROOT)/lib/pkgconfig"
+	install $(TOOLS) "$(ROOT)/bin"
+	install -m 644 rofi.h "$(ROOT)/include"
+	install -m 644 $(BUILD)/lib/librofi.a $(LIBRARY).$(VERSION) "$(ROOT)/lib"
+	cp -P $(LIBRARY) $(BUILD)/lib/$(SONAME) "$(ROOT)/lib"
+	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|' pkgconfig/rofi.pc.in >$(BUILD)/rofi.pc
+	install -m 644 $(BUILD)/rofi.pc "$(ROOT)/lib/pkgconfig"
+
+uninstall: ## Remove what install put there
+	for file in $(TOOLS:$(BUILD)/%=%) include/rofi.h lib/pkgconfig/rofi.pc lib/librofi.a \
+		lib/librofi.so lib/$(SONAME) lib/librofi.so.$(VERSION); do rm -f "$(ROOT)/$$file"; done
+
+dist: ## Pack the committed source into build/rofi-VERSION.tar.gz
+	mkdir -p $(BUILD)
+	git archive --prefix=rofi-$(VERSION)/ -o $(BUILD)/rofi-$(VERSION).tar.gz HEAD
+
+clean: ## Remove everything that was built
+	rm -rf $(BUILD)
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+# Changes with the compiler, the flags or the optional headers, so that the objects follow.
+$(BUILD)/flags: FORCE
+	@mkdir -p $(@D)
+	@echo '$(COMPILE)' | cmp -s - $@ || { echo '$(COMPILE)' >$@; \
+	[ $(HAVE_LIBFABRIC) = 1 ] || echo 'No libfabric headers: building without verbs and tcp.'; \
+	[ $(HAVE_PMI2) = 1 ] || echo 'No libpmi2 headers: building without PMI-2.'; \
+	[ $(HAVE_PMIX) = 1 ] || echo 'No PMIx headers: building without PMIx.'; }
+
+$(OBJECTS): LIBRARY_FLAGS := -fPIC -fvisibility=hidden -fno-plt
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(COMPILE) $(LIBRARY_FLAGS) -MMD -MP -c $< -o $@
+
+$(LIBRARY): $(OBJECTS)
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,-z,nodelete $^ -ldl -o $@.$(VERSION)
+	@ln -sf librofi.so.$(VERSION) $(@D)/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+# One object with its inner names made local, so that none can clash with a program's.
+$(BUILD)/lib/librofi.a: $(OBJECTS)
+	@mkdir -p $(@D)
+	@echo "AR $@"
+	@$(CC) -r -nostdlib $^ -o $(BUILD)/obj/librofi.o
+	@$(OBJCOPY) --localize-hidden $(BUILD)/obj/librofi.o
+	@$(AR) rcs $@ $(BUILD)/obj/librofi.o
+
+define program
+	@mkdir -p $(@D)
+	@echo "LD $@"
+	@$(LINK) $(filter %.o,$^) $(1) -o $@
+endef
+
+$(BUILD)/bin/rofirun: $(call objects,tools/rofirun/*.c)
+	$(call program)
+
+# It reports on the library's insides, which the shared library does not export.
+$(BUILD)/bin/rofi-info: $(BUILD)/obj/tools/rofi-info.o $(OBJECTS)
+	$(call program,-ldl)
+
+$(BUILD)/bin/%: $(BUILD)/obj/tools/%.o $(LIBRARY)
+	$(call program,$(USE_LIBRARY))
+
+$(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $$(call objects,examples/$$*/*.c) $(LIBRARY)
+	$(call program,$(USE_LIBRARY) -lm)
+
+$(BUILD)/tests/run: $(call objects,tests/*.c) $(OBJECTS)
+	$(call program,$$(pkg-config --libs criterion) -ldl -lm)
+
+$(BUILD)/tests/scenario: $(call objects,tests/scenarios/*.c) $(LIBRARY)
+	$(call program,$(USE_LIBRARY) -ldl -lm)
+
+$(BUILD)/tests/%.so: tests/fakes/%.c $(BUILD)/flags
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(COMPILE) -shared -fPIC $< -ldl -o $@
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,19 @@
+/* Failures and log lines. Inside the library, an error is a negative errno value. */
+#pragma once
+
+#define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+
+/* Records the cause and the remedy of this thread's failure. */
+PRINTF_LIKE(1) __attribute__((cold)) void error_record(const char *format, ...);
+#define FAIL(code, ...) (error_record(__VA_ARGS__), -(code))
+
+/* What this thread last recorded, and the same with the call's name in front. */
+const char *error_cause(void);
+const char *error_sentence(void);
+
+/* Turns a recorded failure into the result of the public call @call: sets errno, returns -1. */
+__attribute__((cold)) int refuse(const char *call, int err);
+__attribute__((cold)) int refuse_silently(const char *call, int err);
+
+PRINTF_LIKE(1) void log_error(const char *format, ...);
+PRINTF_LIKE(1) void log_info(const char *format, ...);
