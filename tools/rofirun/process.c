@@ -1,0 +1,133 @@
+/* Starting a PE, and killing whatever a job leaves. */
+#include "rofirun.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MAX_CPUS 8192
+
+typedef cpu_set_t cpu_mask[MAX_CPUS / CPU_SETSIZE];
+
+/* What the PEs inherit from rofirun's caller rather than from the supervisor. */
+static sigset_t signal_mask;
+static struct rlimit file_limit;
+
+static cpu_mask allowed_cpus;
+static int null_fd;
+static atomic_int *exec_error; /* shared with the children, so that one line reports them all */
+
+void prepare_pes(const struct options *options, const sigset_t *mask)
+{
+    signal_mask = *mask;
+    must(getrlimit(RLIMIT_NOFILE, &file_limit), "read the limit on open files");
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){file_limit.rlim_max, file_limit.rlim_max});
+    if (options->bind)
+        must(sched_getaffinity(0, sizeof(cpu_mask), allowed_cpus), "list the allowed CPUs");
+    null_fd = must(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
+    exec_error =
+        mmap(NULL, sizeof(*exec_error), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    must(exec_error == MAP_FAILED ? -1 : 0, "map memory");
+
+    /* These would lead the PEs to the launcher that started rofirun itself. */
+    unsetenv("PMIX_RANK");
+    unsetenv("PMI_JOBID");
+    unsetenv("MPI_LOCALNRANKS");
+}
+
+static int bind_to_cpu(unsigned pe)
+{
+    unsigned skip = pe % (unsigned)CPU_COUNT_S(sizeof(cpu_mask), allowed_cpus);
+    cpu_mask chosen = {0};
+    size_t cpu = 0;
+
+    while (!CPU_ISSET_S(cpu, sizeof(cpu_mask), allowed_cpus) || skip--)
+        cpu++;
+    CPU_SET_S(cpu, sizeof(cpu_mask), chosen);
+    return sched_setaffinity(0, sizeof(cpu_mask), chosen);
+}
+
+static int set_number(const char *name, unsigned value)
+{
+    char text[16];
+
+    snprintf(text, sizeof(text), "%u", value);
+    return setenv(name, text, 1);
+}
+
+/* Returns only on failure, with errno set. */
+static void become_pe(const struct options *options, unsigned pe, int pmi_fd)
+{
+    /* The lowest number that survives exec: ours may lie above the PE's limit on open files. */
+    int fd = STDERR_FILENO + 1;
+
+    while (fcntl(fd, F_GETFD) == 0)
+        fd++;
+    if ((pe && dup2(null_fd, STDIN_FILENO) < 0) || dup2(pmi_fd, fd) < 0 || fcntl(fd, F_SETFD, 0) ||
+        set_number("PMI_FD", (unsigned)fd) || set_number("PMI_RANK", pe) ||
+        set_number("PMI_SIZE", options->npes) || (options->bind && bind_to_cpu(pe)) ||
+        setrlimit(RLIMIT_NOFILE, &file_limit) || sigprocmask(SIG_SETMASK, &signal_mask, NULL))
+        return;
+    execvp(options->command[0], options->command);
+}
+
+pid_t start_pe(const struct options *options, unsigned pe, int pmi_fd)
+{
+    pid_t supervisor = getpid(), pid = fork();
+
+    if (pid)
+        return pid;
+    /* For when the front and the supervisor are killed together. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() == supervisor) {
+        become_pe(options, pe, pmi_fd);
+        *exec_error = errno;
+    }
+    _exit(EXIT_CANNOT_RUN);
+}
+
+int start_error(void)
+{
+    return *exec_error;
+}
+
+void adopt_orphans(void)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+/* A child's id cannot be reused until we reap it, so this never hits a stranger. */
+static unsigned kill_children(void)
+{
+    DIR *processes = opendir("/proc");
+    unsigned killed = 0;
+
+    if (!processes)
+        return 0;
+    for (struct dirent *entry; (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        siginfo_t info;
+
+        if (pid > 0 && !waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT))
+            killed += !kill(pid, SIGKILL);
+    }
+    closedir(processes);
+    return killed;
+}
+
+void kill_descendants(void)
+{
+    /* Each generation that dies leaves the next one to us. */
+    for (unsigned killed; (killed = kill_children());)
+        while (killed--)
+            wait(NULL);
+}
