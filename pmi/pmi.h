@@ -6,6 +6,9 @@
 #define PMI_MAX_RECORD 400 /* bytes; in hex, this fits every launcher's values */
 #define PMI_MAX_PES 65536
 
+/* By this name for its table, rofirun tells a PE that it may send several requests at once. */
+#define PMI_ROFIRUN_KVSNAME "rofirun"
+
 /* Connects to the launcher, if there is one; with none, the job is PE 0 of 1. */
 int pmi_open(unsigned *pe, unsigned *npes);
 
