@@ -37,7 +37,8 @@ const char *built(const char *name)
     struct path *path = calloc(1, sizeof *path);
     char runner[PATH_MAX] = "";
 
-    cr_assert(path && readlink("/proc/self/exe", runner, sizeof runner - 1) > 0);
+    if (!path || readlink("/proc/self/exe", runner, sizeof runner - 1) < 0)
+        abort();
     snprintf(path->text, sizeof path->text, "%s/%s", dirname(dirname(runner)), name);
     for (const struct path *known = paths; known; known = known->next) {
         if (!strcmp(known->text, path->text)) {
