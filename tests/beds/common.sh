@@ -4,6 +4,8 @@
 # shellcheck disable=SC2034 # The beds use it.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/rofi
 PATH=$PATH:/usr/sbin:/sbin
+# In front of a command, has it killed as soon as this script is, by any signal.
+attached=(setpriv --pdeathsig KILL)
 
 # stop STATUS MESSAGE
 stop() {
@@ -32,16 +34,11 @@ isolate() {
     if [ $$ != 1 ] || [ -z "${BED_ISOLATED:-}" ]; then
         command -v ip >/dev/null || cannot_run "iproute2 is missing; run make deps"
         "${namespaces[@]}" true 2>/dev/null || cannot_run "making namespaces needs root"
-        BED_ISOLATED=1 run_attached "${namespaces[@]}" "$0" "$@"
+        BED_ISOLATED=1 "${attached[@]}" "${namespaces[@]}" "$0" "$@"
         exit
     fi
     unset BED_ISOLATED
     mount -t tmpfs bed /run
     hostname localhost
     ip link set lo up
-}
-
-# run_attached COMMAND...: runs COMMAND, which is killed as soon as this script is, by any signal.
-run_attached() {
-    setpriv --pdeathsig KILL "$@"
 }

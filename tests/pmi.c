@@ -1,0 +1,193 @@
+/* Start-up against scripted launchers. tests/launchers runs the real ones. */
+#include <criterion/criterion.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "pmi/pmi.h"
+
+#define GREETING "cmd=response_to_init pmi_version=1 rc=0\ncmd=my_kvsname kvsname=job\n"
+#define BARRIER "cmd=put_result rc=0 msg=success\ncmd=barrier_out\n"
+#define VALUE(hex) "cmd=get_result rc=0 msg=success value=" hex "\n"
+
+static unsigned pe, npes;
+static int launcher;
+
+static void forget_launcher(void)
+{
+    clearenv();
+}
+
+TestSuite(pmi, .init = forget_launcher, .timeout = 30);
+
+static void say(const char *text)
+{
+    if (write(launcher, text, strlen(text)) < 0)
+        abort();
+}
+
+/* Makes this process PE 1 of 2, under a launcher that has already given its @replies. */
+static void connect_launcher(const char *replies)
+{
+    char number[16];
+    int ends[2];
+
+    cr_assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    launcher = ends[0];
+    snprintf(number, sizeof(number), "%d", ends[1]);
+    setenv("PMI_FD", number, 1);
+    setenv("PMI_RANK", "1", 1);
+    setenv("PMI_SIZE", "2", 1);
+    say(replies);
+}
+
+static void script_launcher(const char *replies)
+{
+    connect_launcher(replies);
+    shutdown(launcher, SHUT_WR);
+}
+
+static void expect_failure(int result, const char *text)
+{
+    cr_expect_eq(result, -EIO);
+    cr_expect(strstr(error_cause(), text), "no '%s' in: %s", text, error_cause());
+}
+
+static void expect_alone(void)
+{
+    char all[3];
+
+    cr_assert_eq(pmi_open(&pe, &npes), 0);
+    cr_expect(pe == 0 && npes == 1);
+    cr_expect_eq(pmi_allgather(all, "ab", 3), 0);
+    cr_expect_str_eq(all, "ab");
+    pmi_close();
+}
+
+Test(pmi, no_launcher_means_one_pe)
+{
+    expect_alone();
+    cr_expect_str_eq(pmi_launcher(), "none");
+}
+
+Test(pmi, a_batch_script_or_a_single_task_is_one_pe)
+{
+    setenv("SLURM_NTASKS", "8", 1);
+    expect_alone();
+    setenv("SLURM_STEP_NUM_TASKS", "1", 1);
+    expect_alone();
+}
+
+Test(pmi, refuses_a_launcher_without_pmi)
+{
+    static const char *const cases[][2] = {
+        {"SLURM_STEP_NUM_TASKS", "use srun --mpi=pmi2"},
+        {"OMPI_COMM_WORLD_SIZE", "through mpirun"},
+        {"PMI_PORT", "without -pmi-port"},
+        {"PMI_SIZE", "sets no PMI_FD"},
+    };
+
+    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+        setenv(cases[i][0], "4", 1);
+        expect_failure(pmi_open(&pe, &npes), cases[i][1]);
+        unsetenv(cases[i][0]);
+    }
+}
+
+Test(pmi, mpiexec_wins_over_the_srun_that_started_it)
+{
+    setenv("PMI_FD", "5", 1);
+    setenv("PMI_JOBID", "1", 1);
+    setenv("SLURM_STEP_ID", "0", 1);
+    cr_expect(strstr(pmi_launcher(), "srun (PMI-"));
+    setenv("PMIX_RANK", "0", 1);
+    setenv("MPI_LOCALNRANKS", "2", 1);
+    cr_expect_str_eq(pmi_launcher(), "mpiexec (PMI-1)");
+}
+
+Test(pmi, refuses_a_damaged_environment)
+{
+    setenv("PMI_FD", "999", 1);
+    expect_failure(pmi_open(&pe, &npes), "PMI_FD=999 is not a connection");
+    setenv("PMI_FD", "", 1);
+    expect_failure(pmi_open(&pe, &npes), "PMI_FD= is not a connection");
+    script_launcher(GREETING);
+    setenv("PMI_RANK", "1x", 1);
+    expect_failure(pmi_open(&pe, &npes), "PMI_RANK or PMI_SIZE is not a number");
+    setenv("PMI_RANK", "2", 1);
+    expect_failure(pmi_open(&pe, &npes), "PE 2 of 2");
+}
+
+Test(pmi, gathers_any_bytes)
+{
+    char all[6], sent[512] = "";
+
+    script_launcher(GREETING BARRIER VALUE("ff000a") VALUE("3b2080"));
+    cr_assert_eq(pmi_open(&pe, &npes), 0);
+    cr_expect(pe == 1 && npes == 2);
+    cr_assert_eq(pmi_allgather(all, "; \x80", 3), 0);
+    cr_expect_arr_eq(all, "\xff\0\n; \x80", 6);
+    pmi_close();
+
+    /* This returns only if the connection was closed. */
+    cr_assert(recv(launcher, sent, sizeof(sent) - 1, MSG_WAITALL) > 0);
+    cr_expect_str_eq(sent, "cmd=init pmi_version=1 pmi_subversion=1\ncmd=get_my_kvsname\n"
+                           "cmd=put kvsname=job key=rofi-1-1 value=3b2080\ncmd=barrier_in\n"
+                           "cmd=get kvsname=job key=rofi-1-0\ncmd=get kvsname=job key=rofi-1-1\n"
+                           "cmd=finalize\n");
+}
+
+Test(pmi, names_a_bad_reply)
+{
+    static const char *const cases[][2] = {
+        {GREETING BARRIER VALUE("00"), "PE 0 sent a malformed"},
+        {GREETING BARRIER VALUE("0000") VALUE("000000"), "PE 1 sent a malformed"},
+        {GREETING BARRIER VALUE("00zz"), "PE 0 sent a malformed"},
+        {GREETING BARRIER "cmd=get_result rc=-1 msg=key_not_found\n", "key_not_found"},
+        {GREETING "cmd=barrier_out\n", "answered 'cmd=barrier_out'"},
+        {GREETING "cmd=put_result rc=0\ncmd=barr", "closed the connection"},
+    };
+    char all[4];
+
+    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+        int result;
+
+        script_launcher(cases[i][0]);
+        cr_assert_eq(pmi_open(&pe, &npes), 0);
+        result = pmi_allgather(all, "a", 2);
+        pmi_close();
+        expect_failure(result, cases[i][1]);
+    }
+}
+
+Test(pmi, a_dead_launcher_raises_no_sigpipe)
+{
+    signal(SIGPIPE, SIG_DFL);
+    connect_launcher("");
+    close(launcher);
+    expect_failure(pmi_open(&pe, &npes), "closed the connection");
+}
+
+static void say_next_byte(int number)
+{
+    static const char *rest = GREETING;
+
+    (void)number;
+    if (*rest)
+        say((char[]){*rest++, '\0'});
+}
+
+Test(pmi, signals_lose_no_part_of_a_reply)
+{
+    connect_launcher("");
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = say_next_byte}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+    cr_expect_eq(pmi_open(&pe, &npes), 0, "%s", error_cause());
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+}
