@@ -9,7 +9,8 @@ export BUILD CC
 
 WARNINGS := -Wall -Wextra -Wshadow -Wundef -Wvla -Wformat=2 -Wstrict-prototypes
 STRICT := -Werror -Wconversion -Wmissing-prototypes
-BASE := -std=gnu11 -D_GNU_SOURCE -I. -pthread $(WARNINGS)
+# Reductions are vectorised by pragma, and never fused: every member must get the same bits.
+BASE := -std=gnu11 -D_GNU_SOURCE -I. -pthread -fopenmp-simd -ffp-contract=off $(WARNINGS)
 # The 16-byte compare-and-swap must be an instruction: libatomic's locks do not span processes.
 BASE += $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-mcx16)
 COMPILE = $(CC) $(BASE) $(CPPFLAGS) $(CFLAGS)

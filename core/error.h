@@ -1,11 +1,16 @@
 /* Failures and log lines. Inside the library, an error is a negative errno value. */
 #pragma once
 
+#define ERROR_LENGTH 512
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 
 /* Records the cause and the remedy of this thread's failure. */
 PRINTF_LIKE(1) __attribute__((cold)) void error_record(const char *format, ...);
 #define FAIL(code, ...) (error_record(__VA_ARGS__), -(code))
+
+/* The same for a system call that failed at start-up, with errno's text and remedy added. */
+__attribute__((cold)) void error_record_system(const char *what);
+#define FAIL_SYSTEM(what) (error_record_system(what), -EIO)
 
 /* What this thread last recorded, and the same with the call's name in front. */
 const char *error_cause(void);

@@ -1,0 +1,171 @@
+#include "core/allocate.h"
+
+#include "core/collective.h"
+#include "core/release.h"
+#include "verbs/fabric.h"
+
+/* What a member tells the others in each round. */
+struct bid {
+    size_t size;
+    size_t offset, span; /* the range that it holds for the region */
+    uint64_t address, key;
+    uint32_t flags;
+    int32_t err;
+};
+
+struct auction {
+    struct collective call;
+    struct bid own, *all;
+};
+
+/* A guard page follows, so that an address just past the end is never another region's. */
+static size_t span_for(size_t size)
+{
+    size_t span = align_up(size, heap.page) + heap.page;
+
+    return span < HUGE_SIZE ? span : align_up(span, HUGE_SIZE);
+}
+
+static void withdraw(struct bid *bid)
+{
+    if (bid->span)
+        heap_unreserve(bid->offset, bid->span);
+    bid->span = 0;
+}
+
+static void propose(struct bid *bid, size_t span, size_t floor)
+{
+    withdraw(bid);
+    bid->offset = heap_reserve(span, span < HUGE_SIZE ? heap.page : HUGE_SIZE, floor);
+    if (bid->offset == NO_ROOM) {
+        bid->err = FAIL(ENOMEM,
+                        "the heap's %zu MiB of address space has no room for %zu more bytes; "
+                        "release regions, or raise ROFI_HEAP_SIZE and `ulimit -v`",
+                        heap.size / MIB, span);
+        return;
+    }
+    bid->span = span;
+    bid->address = (uintptr_t)(heap.base + bid->offset);
+}
+
+/* One round. Every member reaches the same verdict, since all see the same bids. */
+static int compare_bids(struct auction *auction)
+{
+    const struct team *team = auction->call.team;
+
+    collective_allgather(&auction->call, auction->all, &auction->own, sizeof(struct bid));
+    if (auction->own.err)
+        return auction->own.err;
+    for (unsigned i = 0; i < team->size; i++) {
+        const struct bid *bid = &auction->all[i];
+
+        if (bid->err)
+            return FAIL(-bid->err, "PE %u could not allocate its %zu bytes (%s); see its message",
+                        team->member[i].pe, bid->size, strerror(-bid->err));
+        if ((bid->flags ^ auction->own.flags) & ROFI_ALLOC_DEVICE)
+            return FAIL(EINVAL, "PE %u and this one disagree on ROFI_ALLOC_DEVICE; %s",
+                        team->member[i].pe, "pass it on all members or none");
+    }
+    return auction->call.err;
+}
+
+/* Members whose heaps differ move up to the highest bid until all hold the same range. */
+static int agree_on_range(struct auction *auction)
+{
+    int err;
+
+    while (!(err = compare_bids(auction))) {
+        size_t floor = 0, span = 0;
+        bool agreed = true;
+
+        for (const struct bid *bid = auction->all; bid < auction->all + auction->call.team->size;
+             bid++) {
+            agreed &= bid->offset == auction->own.offset && bid->span == auction->own.span;
+            floor = MAX(floor, bid->offset);
+            span = MAX(span, bid->span);
+        }
+        if (agreed)
+            break;
+        propose(&auction->own, span, floor);
+    }
+    return err;
+}
+
+/* Returns the flags that any member passed. */
+static unsigned describe(struct region *region, const struct auction *auction)
+{
+    struct team *team = auction->call.team;
+    unsigned flags = 0;
+
+    region->team = team;
+    region->offset = auction->own.offset;
+    region->span = auction->own.span;
+    region->base = heap.base + region->offset;
+    for (unsigned i = 0; i < team->size; i++) {
+        const struct bid *bid = &auction->all[i];
+        unsigned pe = team->member[i].pe;
+
+        region->window[pe].mapped = heap.of[pe] ? heap.of[pe] + region->offset : NULL;
+        region->window[pe].size = bid->size;
+        region->window[pe].address = bid->address;
+        region->extent = MAX(region->extent, bid->size);
+        region_learn_heap(pe, bid->address - region->offset);
+        flags |= bid->flags;
+    }
+    store_relaxed(&region->reach, job.npes);
+    return flags;
+}
+
+/* A last round, for regions that need work on each member before the others may touch them. */
+static int prepare(struct region *region, struct auction *auction)
+{
+    struct bid *own = &auction->own;
+
+    if (own->flags & ROFI_ALLOC_POPULATE)
+        heap_commit(region->offset, own->size);
+    if (region->team->networked && own->size)
+        own->err = fabric_register(&region->registration, &own->key, region->base, own->size);
+
+    int err = compare_bids(auction);
+    for (unsigned i = 0; i < region->team->size; i++)
+        region->window[region->team->member[i].pe].key = auction->all[i].key;
+    return err;
+}
+
+static int check_request(size_t size, const struct region *region)
+{
+    if (size > host_memory())
+        return FAIL(ENOMEM, "%zu bytes is more than this host's %zu of memory and swap; %s", size,
+                    host_memory(), "ask for less");
+    return region ? 0 : FAIL(ENOMEM, "there is no memory for the region's record; free some");
+}
+
+int region_allocate(const char *name, struct team *team, size_t size, unsigned long flags, int err,
+                    void **address)
+{
+    struct region *region = calloc(1, sizeof(*region) + job.npes * sizeof(region->window[0]));
+    struct auction auction = {
+        .call = collective_enter(name, team, ALLOCATIONS),
+        .own = {size, .flags = (uint32_t)flags, .err = err ? err : check_request(size, region)},
+        .all = must_allocate(team->size * sizeof(struct bid)),
+    };
+
+    releases_settle();
+    if (!auction.own.err)
+        propose(&auction.own, span_for(size), 0);
+    if ((err = agree_on_range(&auction)) || !region) {
+        withdraw(&auction.own);
+        free(region);
+    } else {
+        bool populated = describe(region, &auction) & ROFI_ALLOC_POPULATE;
+
+        region_list(region, true);
+        if ((team->networked || populated) && (err = prepare(region, &auction)))
+            region_destroy(region);
+        else
+            *address = region->base;
+    }
+    collective_leave(&auction.call);
+    free(auction.all);
+    return err;
+}

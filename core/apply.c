@@ -1,0 +1,140 @@
+#include "core/apply.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements live in a word's low bytes");
+
+/* Holds the bits of an element of any type. */
+typedef unsigned __int128 bits;
+
+/* With a constant size, each of these compiles to the one instruction for it. */
+#define BY_SIZE(size, builtin, target, ...)                                                        \
+    ((size) == 8   ? builtin((uint64_t *)(target), __VA_ARGS__)                                    \
+     : (size) == 4 ? builtin((uint32_t *)(target), __VA_ARGS__)                                    \
+     : (size) == 2 ? builtin((uint16_t *)(target), __VA_ARGS__)                                    \
+                   : builtin((uint8_t *)(target), __VA_ARGS__))
+#define NARROW(target, word) ((__typeof__(*(target)))(word))
+#define STORE(target, word) __atomic_store_n(target, NARROW(target, word), __ATOMIC_RELEASE)
+#define UPDATE(target, how, word) __atomic_##how(target, NARROW(target, word), __ATOMIC_SEQ_CST)
+#define SWAP_IF(target, expected, word)                                                            \
+    __sync_val_compare_and_swap(target, NARROW(target, expected), NARROW(target, word))
+
+ALWAYS_INLINE void put_with_tail(char *to, const char *from, size_t size, size_t tail)
+{
+    size_t body = size - tail;
+    uint64_t word = 0;
+
+    memcpy(&word, from + body, tail); /* first, since a put to oneself may overlap */
+    if (body) {
+        /* Keeps the body behind earlier puts; the tail's release does the same for itself. */
+        atomic_thread_fence(memory_order_release);
+        memmove(to, from, body);
+    }
+    BY_SIZE(tail, STORE, to + body, word);
+}
+
+void apply_put_any(char *to, const char *from, size_t size)
+{
+    switch (tail_size((uintptr_t)to, size)) {
+    case 8:
+        return put_with_tail(to, from, size, 8);
+    case 4:
+        return put_with_tail(to, from, size, 4);
+    case 2:
+        return put_with_tail(to, from, size, 2);
+    case 1:
+        return put_with_tail(to, from, size, 1);
+    default:
+        return;
+    }
+}
+
+/* Returns what was there. */
+ALWAYS_INLINE bits swap_if(void *target, bits expected, bits desired, unsigned size)
+{
+    if (size == sizeof(bits))
+        return SWAP_IF((bits *)target, expected, desired);
+    return BY_SIZE(size, SWAP_IF, target, expected, desired);
+}
+
+ALWAYS_INLINE bits load_bits(void *target, unsigned size)
+{
+    if (size == sizeof(bits)) /* no plain load of this size is atomic on every processor */
+        return swap_if(target, 0, 0, size);
+    return BY_SIZE(size, __atomic_load_n, target, __ATOMIC_SEQ_CST);
+}
+
+bool memory_compare(rofi_datatype_t type, rofi_cmp_t cmp, const volatile void *address,
+                    const void *value)
+{
+    bits element = load_bits((void *)address, datatypes[type].size);
+
+    return element_compare(type, cmp, &element, value);
+}
+
+static bits updated(const struct atomic *atomic, bits old, bits value, bits compare)
+{
+    static const rofi_cmp_t conditions[OP_COUNT] = {
+        [ROFI_ATOMIC_OP_CSWAP] = ROFI_CMP_EQ,    [ROFI_ATOMIC_OP_CSWAP_NE] = ROFI_CMP_NE,
+        [ROFI_ATOMIC_OP_CSWAP_LE] = ROFI_CMP_LE, [ROFI_ATOMIC_OP_CSWAP_LT] = ROFI_CMP_LT,
+        [ROFI_ATOMIC_OP_CSWAP_GE] = ROFI_CMP_GE, [ROFI_ATOMIC_OP_CSWAP_GT] = ROFI_CMP_GT};
+
+    if (atomic->op == ROFI_ATOMIC_OP_WRITE)
+        return value;
+    if (atomic->op == ROFI_ATOMIC_OP_MSWAP)
+        return (value & compare) | (old & ~compare);
+    if (COMPARE_OPS >> atomic->op & 1)
+        return element_compare(atomic->type, conditions[atomic->op], &compare, &old) ? value : old;
+    elements_combine(atomic->type, atomic->op, &value, &old, &value, 1);
+    return value;
+}
+
+/* Returns the old element. Sequential consistency keeps it in order with puts and other atomics. */
+ALWAYS_INLINE bits update_element(char *target, const struct atomic *atomic, bits value,
+                                  bits compare, unsigned size)
+{
+    bool integer = atomic->type <= ROFI_DATATYPE_UINT64 && size < sizeof(bits);
+
+    if (integer && atomic->op == ROFI_ATOMIC_OP_SUM)
+        return BY_SIZE(size, UPDATE, target, fetch_add, value);
+    if (integer && atomic->op == ROFI_ATOMIC_OP_CSWAP)
+        return swap_if(target, compare, value, size);
+    if (size < sizeof(bits) && atomic->op == ROFI_ATOMIC_OP_WRITE)
+        return BY_SIZE(size, UPDATE, target, exchange_n, value);
+
+    bits old = load_bits(target, size), seen;
+    if (atomic->op == ROFI_ATOMIC_OP_READ)
+        return old;
+    while ((seen = swap_if(target, old, updated(atomic, old, value, compare), size)) != old)
+        old = seen;
+    return old;
+}
+
+ALWAYS_INLINE void update_elements(char *target, const struct atomic *atomic, unsigned size)
+{
+    for (size_t at = 0; at < atomic->count * size; at += size) {
+        bits value = 0, compare = 0;
+
+        if (atomic->value)
+            memcpy(&value, atomic->value + at, size);
+        if (atomic->compare)
+            memcpy(&compare, atomic->compare + at, size);
+        bits old = update_element(target + at, atomic, value, compare, size);
+        if (atomic->result)
+            memcpy(atomic->result + at, &old, size);
+    }
+}
+
+void apply_atomic(char *target, const struct atomic *atomic)
+{
+    switch (datatypes[atomic->type].size) {
+    case 8:
+        return update_elements(target, atomic, 8);
+    case 4:
+        return update_elements(target, atomic, 4);
+    case 2:
+        return update_elements(target, atomic, 2);
+    case 1:
+        return update_elements(target, atomic, 1);
+    default:
+        return update_elements(target, atomic, 16);
+    }
+}

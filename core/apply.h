@@ -1,0 +1,57 @@
+/*
+ * The one place where a put, a get or an atomic meets memory. The shared-memory route runs this
+ * in the caller and the network route at the target, so atomics are always the CPU's own.
+ */
+#pragma once
+
+#include "core/element.h"
+
+#include <string.h>
+
+struct atomic {
+    rofi_datatype_t type;
+    rofi_atomic_op_t op;
+    size_t count;
+    const char *value, *compare; /* null where the operation has none */
+    char *result;                /* null if nothing is fetched */
+};
+
+/* The largest aligned unit of 8, 4, 2 or 1 bytes that ends a range; 0 for an empty one. */
+static inline size_t tail_size(uintptr_t start, size_t size)
+{
+    size_t unit = (size_t)1 << __builtin_ctzl((start + size) | 8);
+
+    while (unit > size)
+        unit /= 2;
+    return unit;
+}
+
+void apply_put_any(char *to, const char *from, size_t size);
+void apply_atomic(char *target, const struct atomic *atomic);
+
+/* Whether *address cmp *value. Reads the aligned element whole, with acquire ordering. */
+bool memory_compare(rofi_datatype_t type, rofi_cmp_t cmp, const volatile void *address,
+                    const void *value);
+
+ALWAYS_INLINE void apply_put(char *to, const char *from, size_t size)
+{
+    uint64_t word;
+
+    if (likely(size == sizeof(word) && (uintptr_t)to % sizeof(word) == 0)) {
+        memcpy(&word, from, sizeof(word));
+        /* Release: whoever sees this put sees all earlier ones. */
+        __atomic_store_n((uint64_t *)to, word, __ATOMIC_RELEASE);
+        return;
+    }
+    apply_put_any(to, from, size);
+}
+
+ALWAYS_INLINE void apply_get(char *to, const char *from, size_t size)
+{
+    if (likely(size == sizeof(uint64_t)))
+        memmove(to, from, sizeof(uint64_t));
+    else
+        memmove(to, from, size);
+    /* A get that saw a flag must be followed by gets that see what the flag announced. */
+    atomic_thread_fence(memory_order_acquire);
+}

@@ -1,0 +1,126 @@
+#include "core/barrier.h"
+
+#include "core/collective.h"
+#include "core/settings.h"
+#include "core/wait.h"
+
+#include <stdio.h>
+
+#define FAN_IN 16
+
+/*
+ * Neighbours count their arrivals up a tree, and the last to reach a node goes on to its parent.
+ * So a PE needs the processor only once for each barrier, which matters when they outnumber cores.
+ */
+static struct {
+    struct step {
+        struct barrier_node *node;
+        unsigned children;
+    } path[BARRIER_LEVELS];
+    unsigned levels;
+    unsigned leader;
+    struct barrier_node *root;
+    struct team *leaders; /* on the leader of a job that has several */
+    bool only_host;
+} tree;
+
+void barrier_start(const uint64_t *leaders, unsigned count)
+{
+    unsigned *neighbour = must_allocate(job.npes * sizeof(*neighbour)), neighbours = 0, own = 0;
+
+    memset(&tree, 0, sizeof(tree));
+    for (unsigned pe = 0; pe < job.npes; pe++) {
+        if (pe == job.pe)
+            own = neighbours;
+        if (heap.of[pe])
+            neighbour[neighbours++] = pe;
+    }
+    for (unsigned span = 1; span < neighbours; span *= FAN_IN, tree.levels++) {
+        unsigned first = own - own % (span * FAN_IN);
+
+        tree.root = &control_of(neighbour[first])->barrier[tree.levels];
+        tree.path[tree.levels] =
+            (struct step){tree.root, MIN((neighbours - first + span - 1) / span, FAN_IN)};
+    }
+    tree.leader = neighbour[0];
+    tree.only_host = count == 1;
+    if (tree.leader == job.pe && count > 1)
+        team_look_up(&tree.leaders, leaders, count);
+    free(neighbour);
+}
+
+static void meet(const char *name, struct team *team, enum sequence sequence)
+{
+    collective_allgather(&(struct collective){.name = name, .team = team, .sequence = sequence}, "",
+                         "", 0);
+}
+
+static NOINLINE void report_absent(const char *name, uint32_t number)
+{
+    char whom[ERROR_LENGTH / 2] = "";
+    size_t length = 0;
+
+    for (unsigned pe = 0; pe < job.npes && length < sizeof(whom); pe++) {
+        if (heap.of[pe] && load_relaxed(&control_of(pe)->barriers_entered) != number)
+            length += (size_t)snprintf(whom + length, sizeof(whom) - length, "%sPE %u",
+                                       length ? ", " : "", pe);
+    }
+    if (length) /* otherwise the leader knows which host is late, and says so */
+        report_long_wait(name, whom);
+}
+
+ALWAYS_INLINE void await(const char *name, _Atomic uint32_t *word, uint32_t number)
+{
+    /* Acquire: pairs with announce(). */
+    for (struct wait wait = wait_for(&control_of(tree.leader)->barrier_bell, settings.hang_report);
+         load_acquire(word) != number;) {
+        if (!wait_step(&wait))
+            report_absent(name, number);
+    }
+}
+
+static void announce(_Atomic uint32_t *word, uint32_t number)
+{
+    store_release(word, number);
+    bell_ring(&control_of(tree.leader)->barrier_bell);
+}
+
+/* Whether this PE is the last of its host. */
+static bool arrive(uint32_t number)
+{
+    for (const struct step *step = tree.path; step < tree.path + tree.levels; step++) {
+        /* Passes on the writes of this PE, and of all who came before it, to the last one. */
+        if (atomic_fetch_add(&step->node->arrivals, 1) + 1 != number * step->children)
+            return false;
+    }
+    return true;
+}
+
+static void meet_world(const char *name)
+{
+    uint32_t number = load_relaxed(&own_control()->barriers_entered) + 1;
+
+    store_relaxed(&own_control()->barriers_entered, number);
+    if (arrive(number)) {
+        announce(tree.only_host ? &tree.root->released : &tree.root->gathered, number);
+        if (tree.only_host)
+            return;
+    }
+    if (!tree.leaders)
+        return await(name, &tree.root->released, number);
+    await(name, &tree.root->gathered, number);
+    meet(name, tree.leaders, HOST_BARRIERS);
+    announce(&tree.root->released, number);
+}
+
+void barrier(const char *name, struct team *team)
+{
+    lock_take(&team->sequence[BARRIERS].turn);
+    if (team != world)
+        meet(name, team, BARRIERS);
+    else if (tree.levels)
+        meet_world(name);
+    else if (tree.leaders) /* alone on its host */
+        meet(name, tree.leaders, HOST_BARRIERS);
+    lock_drop(&team->sequence[BARRIERS].turn);
+}

@@ -1,0 +1,118 @@
+/*
+ * A PE's heap: one large sparse memfd, which each neighbour maps once.
+ *
+ *     | control | ledger | regions ->          <- chunks for pipes |
+ *
+ * A place in a heap is named by its offset, which is the same in every mapping.
+ */
+#pragma once
+
+#include "core/job.h"
+#include "core/sync.h"
+
+#define PAGE_SHIFT 12
+#define HUGE_SHIFT 21
+#define HUGE_SIZE ((size_t)1 << HUGE_SHIFT)
+#define CONTROL_SIZE (4 * KIB)
+#define NO_ROOM SIZE_MAX
+#define BARRIER_LEVELS 4
+
+/* Pages of one heap, linked through its ledger. Anyone pushes; only the owner takes. */
+typedef _Atomic uint32_t page_stack;
+
+/* One for each 4 KiB of the heap. Kept apart so that an idle page needs no memory. */
+struct ledger_entry {
+    uint32_t next;             /* in a page_stack */
+    _Atomic uint32_t releases; /* of the region that starts here */
+};
+
+/* What neighbours need to find. */
+struct control {
+    OWN_CACHE_LINE struct bell bell;          /* for anything that this PE's threads wait for */
+    OWN_CACHE_LINE _Atomic uint64_t openings; /* new pipes to this PE */
+    OWN_CACHE_LINE page_stack spent_chunks;
+    OWN_CACHE_LINE page_stack unheld_regions;
+    OWN_CACHE_LINE _Atomic uint32_t barriers_entered;
+    OWN_CACHE_LINE struct bell barrier_bell;
+    struct barrier_node {
+        OWN_CACHE_LINE _Atomic uint32_t arrivals;
+        _Atomic uint32_t gathered, released; /* barrier numbers; used at the root */
+    } barrier[BARRIER_LEVELS];
+};
+
+struct heap {
+    char *base;
+    size_t size;
+    char **of;   /* by PE: its heap as mapped here, or null if the network leads to it */
+    size_t page; /* the system's page size */
+};
+
+INTERNAL struct heap heap;
+
+/* This host's memory plus swap. */
+size_t host_memory(void);
+
+/* The largest heap that this process wants and may have. */
+size_t heap_limit(void);
+
+/* How much address space this process can spare for the heaps of at most @count PEs. */
+size_t heap_budget(unsigned count);
+
+/* Makes room for @count heaps of about @size, and maps this PE's. Returns its descriptor. */
+int heap_create(unsigned count, size_t size);
+int heap_attach(unsigned pe, int fd);
+void heap_destroy(void);
+
+/* The lowest free range at or above @floor, now taken; or NO_ROOM. */
+size_t heap_reserve(size_t size, size_t alignment, size_t floor);
+void heap_unreserve(size_t offset, size_t size);
+
+/* The lowest offset that heap_reserve() has given out and not got back; or NO_ROOM. */
+size_t heap_first_reserved(void);
+
+/* Takes a range from the top for good; or NO_ROOM. */
+size_t heap_reserve_top(size_t size);
+size_t heap_room_at_top(void);
+
+void heap_commit(size_t offset, size_t size);
+/* Gives the memory back to the system. The range reads as zeros afterwards. */
+void heap_discard(size_t offset, size_t size);
+
+static inline struct control *control_of(unsigned pe)
+{
+    return (struct control *)heap.of[pe];
+}
+
+static inline struct control *own_control(void)
+{
+    return (struct control *)heap.base;
+}
+
+static inline struct ledger_entry *ledger_of(unsigned pe, size_t offset)
+{
+    return (struct ledger_entry *)(heap.of[pe] + CONTROL_SIZE) + (offset >> PAGE_SHIFT);
+}
+
+static inline void page_push(page_stack *stack, unsigned owner, size_t offset)
+{
+    uint32_t top = load_relaxed(stack);
+
+    /* Release: the owner may reuse the page once it takes it. */
+    do
+        ledger_of(owner, offset)->next = top;
+    while (!atomic_compare_exchange_weak_explicit(stack, &top, (uint32_t)(offset >> PAGE_SHIFT),
+                                                  memory_order_release, memory_order_relaxed));
+}
+
+/* Empties one of this PE's stacks. Returns the first page's offset, or 0. */
+static inline size_t page_take_all(page_stack *stack)
+{
+    if (!load_relaxed(stack))
+        return 0;
+    return (size_t)atomic_exchange_explicit(stack, 0, memory_order_acquire) << PAGE_SHIFT;
+}
+
+static inline size_t page_after(size_t offset)
+{
+    return (size_t)ledger_of(job.pe, offset)->next << PAGE_SHIFT;
+}

@@ -1,0 +1,51 @@
+#include "core/job.h"
+
+#include "core/lifeline.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+struct job job;
+
+void job_fail(const char *format, ...)
+{
+    char cause[ERROR_LENGTH];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof(cause), format, arguments);
+    va_end(arguments);
+    lifeline_fail(cause);
+}
+
+void *must_allocate(size_t size)
+{
+    void *memory = calloc(1, size);
+
+    if (!memory)
+        job_fail("out of memory for %zu bytes of bookkeeping", size);
+    return memory;
+}
+
+int thread_start(pthread_t *thread, void *(*run)(void *), const char *name)
+{
+    sigset_t all, saved;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    int err = pthread_create(thread, NULL, run, NULL);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    if (err)
+        return FAIL(EIO, "cannot start a thread: %s; check `ulimit -u -v`", strerror(err));
+    pthread_setname_np(*thread, name);
+    return 0;
+}
+
+int random_fill(void *buffer, size_t size)
+{
+    return getentropy(buffer, size) ? FAIL_SYSTEM("cannot get random bytes") : 0;
+}

@@ -1,0 +1,30 @@
+/*
+ * The one place that handles death. The PEs form a ring of sockets, on which a thread sleeps. A
+ * link that closes before the job has finished means that the PE behind it is gone; the news goes
+ * round in both directions, so that it passes a stopped PE, and every PE exits.
+ */
+#pragma once
+
+#include "core/base.h"
+#include "core/socket.h"
+
+/* Listens for the previous PE on this host, under the name that @id gives. */
+int lifeline_listen_locally(uint64_t id);
+
+/* Listens on @address instead, and fills in the port. */
+int lifeline_listen_on(union ip_address *address);
+
+/* Links to the next PE, which listens at @address or, if that is null, locally under @id. */
+int lifeline_start(uint64_t id, const union ip_address *address);
+
+/* Returns once every PE has called it. */
+void lifeline_finish(void);
+
+/* Lets go without a word, which the other PEs take for this one's death. */
+void lifeline_drop(void);
+
+/* In a forked child, whose copies of the sockets would hide its parent's death. */
+void lifeline_close_sockets(void);
+
+_Noreturn void lifeline_abort(int status);
+_Noreturn void lifeline_fail(const char *cause);

@@ -1,0 +1,42 @@
+/*
+ * How the PEs meet through the launcher, in at most three rounds: hosts, providers, addresses.
+ * Each round also tells whether anyone has failed, so that all of them fail together.
+ */
+#pragma once
+
+#include "core/socket.h"
+#include "verbs/fabric.h"
+
+#include <sched.h>
+
+/* What is known of one PE. */
+struct card {
+    struct host_round {
+        uint64_t id; /* names its local sockets */
+        uint64_t secret;
+        uint64_t providers_digest;
+        size_t heap_limit, heap_budget;
+        cpu_set_t cores;
+    } host;
+    struct provider_round {
+        uint32_t leader; /* the lowest PE of its host */
+        uint32_t usable; /* a bit for each candidate */
+    } providers;
+    struct address_round {
+        struct fabric_address fabric;
+        union ip_address lifeline;
+    } addresses;
+    bool neighbour;
+};
+
+struct meeting {
+    struct card *card; /* by PE */
+    unsigned neighbours;
+    bool shared_memory;  /* carries traffic between neighbours */
+    const char *network; /* the provider for all other traffic, or null */
+};
+
+/* @err is what has already gone wrong on this PE, or 0. */
+int meet_hosts(struct meeting *meeting, int err);
+int meet_providers(struct meeting *meeting);
+int meet_addresses(struct meeting *meeting, int err);

@@ -1,0 +1,11 @@
+/* Messages between any two PEs. */
+#pragma once
+
+#include "core/base.h"
+
+void messages_start(void);
+void messages_stop(void);
+
+int message_send(unsigned pe, const void *data, size_t size);
+int message_receive(void *buffer, size_t capacity);
+int message_probe(unsigned *pe, size_t *size, int64_t patience);

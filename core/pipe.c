@@ -1,0 +1,233 @@
+#include "core/pipe.h"
+
+#include "verbs/fabric.h"
+
+#define RECORD_ALIGNMENT 32
+#define LINE_SIZE 64
+#define LARGEST_PIECE (32 * KIB - 2 * LINE_SIZE) /* the reader starts while the writer goes on */
+#define OFFSET_BITS 44
+
+/* How a sender tells a neighbour of a new pipe. It lies in the sender's heap. */
+struct opening {
+    _Atomic uint64_t credit;
+    uint64_t next; /* PE << OFFSET_BITS | offset */
+    uint64_t tag;
+    size_t first_chunk;
+};
+
+struct pipe *_Atomic pipes_with_messages;
+static struct table pipes;
+
+struct pipe *pipe_get(unsigned pe, uint64_t tag)
+{
+    uint64_t key = scramble(tag) + pe;
+    struct pipe *pipe = table_find(&pipes, key);
+
+    if (pipe)
+        return pipe;
+    pipe = must_allocate(sizeof(*pipe));
+    pipe->entry.key = key;
+    pipe->pe = pe;
+    pipe->tag = tag;
+    pipe->credit = &pipe->network_credit;
+    return table_add(&pipes, &pipe->entry);
+}
+
+void pipes_destroy(void)
+{
+    table_free_all(&pipes);
+}
+
+/* Heaps are mapped at multiples of the chunk size, so an address tells its place in a chunk. */
+static size_t place_in_chunk(const void *address)
+{
+    return (uintptr_t)address % CHUNK_SIZE;
+}
+
+/* Longer data starts on a cache line, where it is copied fastest. */
+static char *data_of(struct record *record, size_t size)
+{
+    char *after = (char *)(record + 1);
+
+    return size < 256 ? after : after + (-(uintptr_t)after & (LINE_SIZE - 1));
+}
+
+static struct record *record_after(const char *data, size_t size)
+{
+    return (struct record *)(data + size + (-(uintptr_t)(data + size) & (RECORD_ALIGNMENT - 1)));
+}
+
+/* Collectives pay for their records too, which bounds how far empty ones can run ahead. */
+static size_t cost(const struct pipe *pipe, const struct piece *piece)
+{
+    bool last = piece->size == piece->remaining;
+
+    return piece->size + (last && pipe->tag != MESSAGE_TAG ? RECORD_ALIGNMENT : 0);
+}
+
+static size_t start_chunk(struct pipe *pipe)
+{
+    size_t chunk = chunk_take();
+
+    pipe->tail = (struct record *)(heap.base + chunk);
+    store_relaxed(&pipe->tail->header, 0);
+    return chunk;
+}
+
+/* How much data fits at the tail, beside this record's header and the next one's. */
+static size_t room_at_tail(const struct pipe *pipe)
+{
+    size_t used = align_up(place_in_chunk(pipe->tail + 1), LINE_SIZE) + LINE_SIZE;
+
+    return used < CHUNK_SIZE ? MIN(CHUNK_SIZE - used, LARGEST_PIECE) : 0;
+}
+
+static void append(struct pipe *pipe, const struct piece *piece)
+{
+    size_t done = 0;
+
+    do {
+        struct record *record = pipe->tail;
+        size_t size = piece->size - done;
+
+        /* Each header is stored with release, after all that the reader will go on to look at. */
+        if (unlikely(room_at_tail(pipe) <= MIN(size, UNSPLIT_SIZE))) {
+            store_release(&record->header, start_chunk(pipe) << 16 | NEXT_CHUNK);
+            record = pipe->tail;
+        }
+        size = MIN(size, room_at_tail(pipe));
+        char *data = data_of(record, size);
+        pipe->tail = record_after(data, size);
+        store_relaxed(&pipe->tail->header, 0);
+        copy_bytes(data, piece->data + done, size);
+        record->label = piece->label;
+        store_release(&record->header, (piece->remaining - done) << 16 | (size + 1));
+        done += size;
+    } while (done < piece->size);
+}
+
+static NOINLINE void open_to_neighbour(struct pipe *pipe)
+{
+    size_t line = chunk_take_line();
+    struct opening *opening = (struct opening *)(heap.base + line);
+    _Atomic uint64_t *openings = &control_of(pipe->pe)->openings;
+
+    opening->tag = pipe->tag;
+    opening->first_chunk = start_chunk(pipe);
+    pipe->credit = &opening->credit;
+    opening->next = load_relaxed(openings);
+    while (!atomic_compare_exchange_weak(openings, &opening->next,
+                                         (uint64_t)job.pe << OFFSET_BITS | line))
+        ;
+}
+
+void pipe_send(struct pipe *pipe, const struct piece *piece)
+{
+    pipe->sent += cost(pipe, piece);
+    if (!heap.of[pipe->pe])
+        return fabric_send(pipe->pe, pipe->tag, piece);
+    if (unlikely(!pipe->tail))
+        open_to_neighbour(pipe);
+    /* A sleeping reader is woken early for a long piece, so that both copies run at once. */
+    if (piece->size > LARGEST_PIECE)
+        bell_ring(&control_of(pipe->pe)->bell);
+    append(pipe, piece);
+    bell_ring(&control_of(pipe->pe)->bell);
+}
+
+static void start_reading(struct pipe *pipe, char *first_chunk)
+{
+    store_release(&pipe->head, (struct record *)first_chunk); /* the reader is another thread */
+    if (pipe->tag != MESSAGE_TAG)
+        return;
+    pipe->next_with_messages = load_relaxed(&pipes_with_messages);
+    while (!atomic_compare_exchange_weak(&pipes_with_messages, &pipe->next_with_messages, pipe))
+        ;
+}
+
+void pipes_accept(void)
+{
+    static struct lock lock; /* a thread must not give up on a pipe that another is accepting */
+    static _Atomic bool accepting;
+
+    if (!atomic_load(&own_control()->openings) && !atomic_load(&accepting))
+        return;
+    lock_take(&lock);
+    atomic_store(&accepting, true);
+    for (uint64_t link = atomic_exchange(&own_control()->openings, 0); link;) {
+        unsigned pe = (unsigned)(link >> OFFSET_BITS);
+        struct opening *opening =
+            (struct opening *)(heap.of[pe] + link % (UINT64_C(1) << OFFSET_BITS));
+        struct pipe *pipe = pipe_get(pe, opening->tag);
+
+        pipe->peer_credit = &opening->credit;
+        start_reading(pipe, heap.of[pe] + opening->first_chunk);
+        link = opening->next;
+    }
+    atomic_store(&accepting, false);
+    lock_drop(&lock);
+}
+
+static NOINLINE struct record *leave_chunk(struct pipe *pipe, struct record *last, size_t next)
+{
+    unsigned owner = heap.of[pipe->pe] ? pipe->pe : job.pe;
+    struct record *first = (struct record *)(heap.of[owner] + next);
+
+    chunk_give_back(owner, (size_t)((char *)last - heap.of[owner]) - place_in_chunk(last));
+    store_relaxed(&pipe->head, first);
+    return first;
+}
+
+bool pipe_peek(struct pipe *pipe, struct piece *piece)
+{
+    struct record *record = load_acquire(&pipe->head);
+
+    if (unlikely(!record)) {
+        pipes_accept();
+        if (!(record = load_acquire(&pipe->head)))
+            return false;
+    }
+    uint64_t header = load_acquire(&record->header); /* pairs with append() */
+    if (unlikely((uint16_t)header == NEXT_CHUNK)) {
+        record = leave_chunk(pipe, record, header >> 16);
+        header = load_acquire(&record->header);
+    }
+    if (!header)
+        return false;
+    piece->label = record->label;
+    piece->remaining = header >> 16;
+    piece->size = (uint16_t)header - 1u;
+    piece->data = data_of(record, piece->size);
+    return true;
+}
+
+static NOINLINE void give_credit(struct pipe *pipe)
+{
+    pipe->credited = pipe->read;
+    if (!pipe->peer_credit)
+        return fabric_grant(pipe->pe, pipe->tag, pipe->read);
+    store_relaxed(pipe->peer_credit, pipe->read);
+    bell_ring(&control_of(pipe->pe)->bell);
+}
+
+void pipe_consume(struct pipe *pipe, const struct piece *piece)
+{
+    store_relaxed(&pipe->head, record_after(piece->data, piece->size));
+    pipe->read += cost(pipe, piece);
+    if (unlikely(pipe->read - pipe->credited >= CREDIT_STEP))
+        give_credit(pipe);
+}
+
+void pipe_deliver(unsigned from, uint64_t tag, const struct piece *piece)
+{
+    struct pipe *pipe = pipe_get(from, tag);
+
+    if (!pipe->tail)
+        start_reading(pipe, heap.base + start_chunk(pipe));
+    append(pipe, piece);
+}
+
+void pipe_grant(unsigned from, uint64_t tag, uint64_t read)
+{
+    store_relaxed(&pipe_get(from, tag)->network_credit, read);
+}

@@ -1,0 +1,75 @@
+/*
+ * A pipe carries bytes in order between two PEs, for one purpose that its tag names. Messages,
+ * allocation and collectives are built on it, and do not know the route.
+ *
+ * Each direction is a queue of records in linked chunks, so writing never waits for the reader. On
+ * shared memory the sender writes the queue, in its own heap; over the network the receiver's
+ * progress does. One thread at a time may send on a pipe, and one may read.
+ */
+#pragma once
+
+#include "core/chunk.h"
+#include "core/table.h"
+
+#define MESSAGE_TAG 0
+#define LONGEST_MESSAGE ((UINT64_C(1) << 48) - 1) /* what a record's header can say */
+/* Data up to this size arrives in one piece; other pieces end at multiples of LARGEST_ELEMENT. */
+#define UNSPLIT_SIZE (4 * KIB)
+/* A reader tells the sender of its progress in steps of this size. */
+#define CREDIT_STEP (128 * KIB)
+
+/* Part of a message. */
+struct piece {
+    uint64_t label;   /* the sender's; not looked at */
+    size_t remaining; /* in the message, counting this piece */
+    const char *data;
+    size_t size;
+};
+
+struct record {
+    _Atomic uint64_t header; /* 0 until written; then remaining << 16 | (size + 1) */
+    uint64_t label;
+};
+
+#define NEXT_CHUNK 0xffff /* in place of size + 1; remaining is then the chunk's offset */
+
+struct pipe {
+    struct entry entry;
+    unsigned pe;
+    uint64_t tag;
+
+    struct record *tail; /* where the next record is written */
+    uint64_t sent;
+    _Atomic uint64_t *credit;        /* how much of that the peer has read */
+    _Atomic uint64_t network_credit; /* where that is kept, until a neighbour has a place for it */
+
+    struct record *_Atomic head; /* the next record to read; null until the sender has begun */
+    uint64_t read, credited;
+    _Atomic uint64_t *peer_credit; /* on shared memory */
+    struct pipe *next_with_messages;
+};
+
+/* The pipes on which messages have arrived, newest first. */
+INTERNAL struct pipe *_Atomic pipes_with_messages;
+
+struct pipe *pipe_get(unsigned pe, uint64_t tag);
+void pipes_destroy(void);
+
+void pipe_send(struct pipe *pipe, const struct piece *piece);
+
+/* What has been sent and not read, overstated by less than CREDIT_STEP. */
+static inline uint64_t pipe_backlog(struct pipe *pipe)
+{
+    return pipe->sent - load_relaxed(pipe->credit);
+}
+
+/* Finds the next piece without removing it. */
+bool pipe_peek(struct pipe *pipe, struct piece *piece);
+void pipe_consume(struct pipe *pipe, const struct piece *piece);
+
+/* Takes note of the pipes that neighbours have opened to this PE. */
+void pipes_accept(void);
+
+/* What the network's progress calls at the target. */
+void pipe_deliver(unsigned from, uint64_t tag, const struct piece *piece);
+void pipe_grant(unsigned from, uint64_t tag, uint64_t read);

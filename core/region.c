@@ -1,0 +1,108 @@
+#include "core/region.h"
+
+#include <sys/mman.h>
+
+struct region_index region_index;
+static _Atomic uintptr_t *heap_address; /* by PE, as that PE sees it; learnt from allocations */
+
+static size_t index_bytes(void)
+{
+    return ((heap.size >> PAGE_SHIFT) + (heap.size >> HUGE_SHIFT)) * sizeof(struct region *);
+}
+
+int regions_start(void)
+{
+    void *index = mmap(NULL, index_bytes(), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (index == MAP_FAILED)
+        return FAIL_SYSTEM("cannot map the index of regions");
+    /* It is sparse: huge pages or a core dump would commit far more than is used. */
+    madvise(index, index_bytes(), MADV_NOHUGEPAGE);
+    madvise(index, index_bytes(), MADV_DONTDUMP);
+    region_index.by_huge_page = index;
+    region_index.by_page = region_index.by_huge_page + (heap.size >> HUGE_SHIFT);
+    region_index.base = (uintptr_t)heap.base;
+    region_index.size = heap.size;
+    heap_address = must_allocate(job.npes * sizeof(*heap_address));
+    return 0;
+}
+
+void regions_stop(void)
+{
+    if (region_index.by_huge_page)
+        munmap(region_index.by_huge_page, index_bytes());
+    region_index = (struct region_index){0};
+    free(heap_address);
+    heap_address = NULL;
+}
+
+void region_list(struct region *region, bool listed)
+{
+    bool large = region->span >= HUGE_SIZE;
+    struct region *_Atomic *index = large ? region_index.by_huge_page : region_index.by_page;
+    unsigned shift = large ? HUGE_SHIFT : PAGE_SHIFT;
+    size_t end = (region->offset + region->span) >> shift;
+
+    for (size_t i = region->offset >> shift; i < end; i++)
+        store_release(&index[i], listed ? region : NULL);
+}
+
+void region_learn_heap(unsigned pe, uintptr_t address)
+{
+    store_relaxed(&heap_address[pe], address);
+}
+
+int region_find(struct region **region, const void *address, unsigned pe)
+{
+    struct region *found = region_at(address);
+
+    if (check_pe(pe))
+        return -EINVAL;
+    if (!address)
+        return FAIL(EINVAL, "the address is null; pass one from rofi_alloc");
+    if (!found || !load_relaxed(&found->reach))
+        return FAIL(EFAULT, "%p is not in a region, or its region is released; %s", address,
+                    "pass this PE's own address from rofi_alloc");
+    if (!found->window[pe].address)
+        return FAIL(EINVAL, "PE %u is not a member of the region at %p; use a PE that allocated it",
+                    pe, (void *)found->base);
+
+    size_t at = (size_t)((const char *)address - found->base);
+    if (at > found->extent)
+        return FAIL(EFAULT, "offset %zu is past the end of a region of %zu bytes; %s", at,
+                    found->extent, "stay inside it");
+    *region = found;
+    return 0;
+}
+
+int region_find_range(struct region **region, const void *address, size_t size, unsigned pe)
+{
+    int err = region_find(region, address, pe);
+
+    if (err)
+        return err;
+
+    size_t at = (size_t)((const char *)address - (*region)->base);
+    size_t limit = (*region)->window[pe].size;
+    if (!fits(at, size, limit))
+        return FAIL(EFAULT, "%zu bytes at offset %zu pass the end of PE %u's %zu bytes; %s", size,
+                    at, pe, limit, "stay inside the size that it allocated");
+    return 0;
+}
+
+int region_translate_back(void **local, const void *remote, unsigned pe)
+{
+    if (check_pe(pe))
+        return -EINVAL;
+
+    size_t offset = (uintptr_t)remote - load_relaxed(&heap_address[pe]);
+    struct region *region = region_at_offset(offset);
+    if (!region || !load_relaxed(&region->reach) || !region->window[pe].address ||
+        offset - region->offset > region->extent)
+        return FAIL(remote ? EFAULT : EINVAL,
+                    "PE %u's address %p is in no live region shared with it; %s", pe, remote,
+                    "pass one that it uses itself");
+    *local = heap.base + offset;
+    return 0;
+}

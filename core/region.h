@@ -1,0 +1,83 @@
+/*
+ * Regions, and the way from an address to its region. A region lies at the same offset in every
+ * member's heap, so one offset names a place on all of them.
+ */
+#pragma once
+
+#include "core/team.h"
+
+/* One PE's copy of a region. All zero if that PE is not a member. */
+struct window {
+    char *mapped;     /* as seen from here; null if the network leads to it */
+    size_t size;      /* as that PE asked for */
+    uint64_t address; /* as that PE sees it */
+    uint64_t key;     /* for RDMA */
+};
+
+struct region {
+    size_t offset, span; /* in the heap, guard page included */
+    size_t extent;       /* the largest member's size */
+    struct team *team;
+    struct registration *registration;
+    struct region *next_draining;
+    uint64_t mark; /* the operations that must finish before its release is announced */
+    char *base;
+    _Atomic unsigned reach; /* the job's size, and 0 once released: one check covers both */
+    struct window window[]; /* by PE */
+};
+
+/* Large regions take one entry for each huge page, so that indexing them costs little. */
+struct region_index {
+    uintptr_t base;
+    size_t size; /* 0 when there is no job, which fails every look-up */
+    struct region *_Atomic *by_huge_page, *_Atomic *by_page;
+};
+
+INTERNAL struct region_index region_index;
+
+int regions_start(void);
+void regions_stop(void);
+
+/* Makes @region findable, or with @listed false, no longer. */
+void region_list(struct region *region, bool listed);
+
+/* May be one that this PE has released. */
+ALWAYS_INLINE struct region *region_at_offset(size_t offset)
+{
+    if (unlikely(offset >= region_index.size))
+        return NULL;
+
+    /* Acquire: pairs with region_list(). */
+    struct region *small = load_acquire(&region_index.by_page[offset >> PAGE_SHIFT]);
+    return small ? small : load_acquire(&region_index.by_huge_page[offset >> HUGE_SHIFT]);
+}
+
+ALWAYS_INLINE struct region *region_at(const volatile void *address)
+{
+    return region_at_offset((uintptr_t)address - region_index.base);
+}
+
+/* Whether @region is live, @pe is a member, and @size bytes at @at lie within its copy. */
+ALWAYS_INLINE bool region_covers(const struct region *region, size_t at, size_t size, unsigned pe)
+{
+    return pe < load_relaxed(&region->reach) && at < region->window[pe].size &&
+           size <= region->window[pe].size - at;
+}
+
+/* Finds the live region around @address of which @pe is a member, or says what is wrong. */
+int region_find(struct region **region, const void *address, unsigned pe);
+
+/* The same for a range, which may be empty, in @pe's copy. */
+int region_find_range(struct region **region, const void *address, size_t size, unsigned pe);
+
+/* The caller's address for what @pe knows as @remote. */
+int region_translate_back(void **local, const void *remote, unsigned pe);
+
+void region_learn_heap(unsigned pe, uintptr_t address);
+
+static inline int check_pe(unsigned pe)
+{
+    if (unlikely(pe >= job.npes))
+        return FAIL(EINVAL, "there is no PE %u; use one below %u", pe, job.npes);
+    return 0;
+}

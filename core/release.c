@@ -1,0 +1,88 @@
+#include "core/release.h"
+
+#include "verbs/fabric.h"
+
+_Atomic size_t releases_pending;
+
+/* Regions released while operations were under way, oldest first. */
+static struct {
+    struct lock lock; /* also held while reclaiming, so that a barrier returns only after it */
+    struct region *first, *last;
+} draining;
+
+void region_destroy(struct region *region)
+{
+    /* In this order, or a NIC could write to pages that are gone or another region's. */
+    region_list(region, false);
+    if (region->team->networked)
+        fabric_deregister(region->registration);
+    heap_discard(region->offset, region->span);
+    store_relaxed(&ledger_of(job.pe, region->offset)->releases, 0);
+    heap_unreserve(region->offset, region->span);
+    free(region);
+}
+
+void release_count(unsigned owner, size_t offset, unsigned members)
+{
+    /* Orders each member's last use of the region before the owner's reclaiming it. */
+    if (atomic_fetch_add(&ledger_of(owner, offset)->releases, 1) + 1 == members)
+        page_push(&control_of(owner)->unheld_regions, owner, offset);
+}
+
+static void announce(const struct region *region)
+{
+    const struct team *team = region->team;
+
+    for (const struct member *member = team->member; member < team->member + team->size; member++) {
+        if (heap.of[member->pe])
+            release_count(member->pe, region->offset, team->size);
+        else
+            fabric_announce_release(member->pe, region->offset);
+    }
+}
+
+void releases_advance(void)
+{
+    lock_take(&draining.lock);
+    while (draining.first && (!job.networked || fabric_passed(draining.first->mark))) {
+        announce(draining.first);
+        draining.first = draining.first->next_draining;
+    }
+    for (size_t offset = page_take_all(&own_control()->unheld_regions), next; offset;
+         offset = next) {
+        next = page_after(offset);
+        region_destroy(region_at_offset(offset));
+        atomic_fetch_sub(&releases_pending, 1);
+    }
+    lock_drop(&draining.lock);
+}
+
+int region_release(void *address, const struct team *team)
+{
+    struct region *region = region_at(address);
+    bool starts_region = region && region->base == address;
+
+    if (starts_region && team && team != region->team)
+        return FAIL(EINVAL, "these are not the members of the region at %p; %s", address,
+                    "pass the list that allocated it");
+    if (!starts_region || !atomic_exchange(&region->reach, 0))
+        return FAIL(EINVAL, "%p is not the start of a live region; %s", address,
+                    "release each address from rofi_alloc once");
+
+    atomic_fetch_add(&releases_pending, 1);
+    lock_take(&draining.lock);
+    /* Any operation may have its local buffer in the region, whichever PE it goes to. */
+    region->mark = job.networked ? fabric_mark() : 0;
+    *(draining.first ? &draining.last->next_draining : &draining.first) = region;
+    draining.last = region;
+    lock_drop(&draining.lock);
+    releases_advance();
+    return 0;
+}
+
+void regions_destroy_all(void)
+{
+    for (size_t offset; (offset = heap_first_reserved()) != NO_ROOM;)
+        region_destroy(region_at_offset(offset));
+    draining.first = NULL;
+}

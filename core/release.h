@@ -1,0 +1,27 @@
+/*
+ * A region's way back to the system. Each member announces its release to all, once its own
+ * operations have finished. A PE reclaims its copy when it has heard from every member.
+ */
+#pragma once
+
+#include "core/region.h"
+
+INTERNAL _Atomic size_t releases_pending; /* regions released here and not yet reclaimed */
+
+/* With a @team, also checks that the region is that team's. */
+int region_release(void *address, const struct team *team);
+
+/* Counts one member's release of the region at @offset in @owner's heap. */
+void release_count(unsigned owner, size_t offset, unsigned members);
+
+void releases_advance(void);
+
+/* Announces and reclaims whatever is ready. Never waits for a peer. */
+static inline void releases_settle(void)
+{
+    if (unlikely(load_relaxed(&releases_pending)))
+        releases_advance();
+}
+
+void region_destroy(struct region *region);
+void regions_destroy_all(void);

@@ -1,0 +1,32 @@
+/* The arguments of rofi_init() and the ROFI_* variables, parsed. */
+#pragma once
+
+#include "core/base.h"
+
+#define NAME_LENGTH 64
+#define MAX_NAMES 16
+
+struct names {
+    unsigned count;
+    char name[MAX_NAMES][NAME_LENGTH];
+};
+
+struct settings {
+    struct names providers; /* in lower case, with "auto" spelled out */
+    bool providers_forced;  /* by ROFI_PROVIDER, so there is no falling back */
+    struct names domains;
+    bool domains_forced; /* by ROFI_DOMAIN, so no other will do */
+    int64_t timeout;     /* how long a host may answer nothing */
+    int64_t hang_report; /* how long a collective waits before it says so */
+    size_t heap_size;    /* 0: choose one */
+};
+
+enum log_level { LOG_LEVEL_UNKNOWN, LOG_LEVEL_OFF, LOG_LEVEL_ERROR, LOG_LEVEL_INFO };
+
+INTERNAL struct settings settings;
+INTERNAL const struct names automatic_providers;
+
+int settings_load(const char *providers, const char *domains);
+
+/* Apart from the rest, since calls made before rofi_init() report errors too. */
+enum log_level settings_log_level(void);

@@ -1,0 +1,48 @@
+/* Member sets. Each is made on first use and kept until the job ends. */
+#pragma once
+
+#include "core/pipe.h"
+
+/* Calls in one sequence are matched in order; the sequences are independent. */
+enum sequence { BARRIERS, ALLOCATIONS, DATA_COLLECTIVES, HOST_BARRIERS, SEQUENCE_COUNT };
+
+struct member {
+    unsigned pe;
+    struct pipe *pipe[SEQUENCE_COUNT]; /* null until used */
+};
+
+struct team {
+    struct entry entry; /* its key depends on the members alone, so all of them compute the same */
+    unsigned size, own_index;
+    bool networked; /* the members are not all reached through shared memory */
+    struct {
+        struct lock turn; /* held for a whole call, so that threads take turns */
+        uint64_t calls;
+    } sequence[SEQUENCE_COUNT];
+    struct member member[]; /* by ascending PE */
+};
+
+INTERNAL struct team *world;
+
+void teams_start(void);
+void teams_stop(void);
+
+int team_look_up(struct team **team, const uint64_t *pes, uint64_t npes);
+
+static inline int team_find(struct team **team, const uint64_t *pes, uint64_t npes)
+{
+    *team = world;
+    return pes ? team_look_up(team, pes, npes) : 0;
+}
+
+/* The index of @pe among the members, or -1. */
+int team_index(const struct team *team, unsigned pe);
+
+static inline struct pipe *team_pipe(struct team *team, enum sequence sequence, unsigned index)
+{
+    struct member *member = &team->member[index];
+
+    if (unlikely(!member->pipe[sequence]))
+        member->pipe[sequence] = pipe_get(member->pe, team->entry.key + sequence);
+    return member->pipe[sequence];
+}

@@ -1,0 +1,51 @@
+#include "core/wait.h"
+
+#include "verbs/fabric.h"
+
+#include <sched.h>
+
+#define NETWORK_SPIN_TIME (50 * MICROSECOND)
+#define YIELD_TIME MILLISECOND
+#define LONGEST_NAP MILLISECOND
+
+static void sleep_on_bell(struct wait *wait, int64_t waited)
+{
+    int64_t time = wait->patience == FOREVER ? FOREVER : wait->patience - waited;
+
+    if (!wait->listening) {
+        wait->listening = bell_listen(wait->bell);
+        return;
+    }
+    if (wait->unannounced)
+        time = MIN(time, MIN(waited / 16, LONGEST_NAP));
+    if (job.networked)
+        fabric_hand_over();
+    futex_sleep(&wait->bell->state, wait->listening, time);
+    wait->listening = 0;
+}
+
+bool wait_longer(struct wait *wait)
+{
+    int64_t time = now();
+    bool spin = false;
+
+    if (!wait->start)
+        wait->start = wait->active = time;
+    if (job.networked) {
+        /* While peers keep this PE busy, a waiting caller serves them sooner than the thread. */
+        if (wait->events != fabric_events())
+            wait->active = time;
+        wait->events = fabric_events();
+        if (time - wait->active < YIELD_TIME)
+            spin = fabric_poll() || (!job.crowded && time - wait->active < NETWORK_SPIN_TIME);
+    }
+    if (time - wait->start >= wait->patience) {
+        wait->patience = FOREVER;
+        return false;
+    }
+    if (time - wait->active >= YIELD_TIME)
+        sleep_on_bell(wait, time - wait->start);
+    else if (!spin)
+        sched_yield();
+    return true;
+}

@@ -1,0 +1,41 @@
+/*
+ * The one way to wait: spin briefly, then yield, then sleep on a bell.
+ *
+ *     for (struct wait wait = wait_for(bell, FOREVER); !done();)
+ *         wait_step(&wait);
+ *
+ * No wait checks for dead peers: the lifeline ends the process.
+ */
+#pragma once
+
+#include "core/job.h"
+#include "core/sync.h"
+
+#define WAIT_SPINS 256
+
+struct wait {
+    struct bell *bell;
+    int64_t patience;
+    bool unannounced; /* the change may come without the bell, so sleep only in naps */
+    unsigned spins;
+    uint32_t listening;    /* the bell's state, or 0 */
+    int64_t start, active; /* when it began, and when the network last had work */
+    uint64_t events;
+};
+
+static inline struct wait wait_for(struct bell *bell, int64_t patience)
+{
+    return (struct wait){.bell = bell, .patience = patience};
+}
+
+bool wait_longer(struct wait *wait);
+
+/* Returns false, once, when the patience has run out. */
+static inline bool wait_step(struct wait *wait)
+{
+    if (job.networked || job.crowded || wait->spins >= WAIT_SPINS || !wait->patience)
+        return wait_longer(wait);
+    wait->spins++;
+    cpu_relax();
+    return true;
+}

@@ -1,0 +1,633 @@
+/* The public calls: argument checks, then the one branch between shared memory and the network. */
+#include "rofi.h"
+
+#include "core/allocate.h"
+#include "core/apply.h"
+#include "core/barrier.h"
+#include "core/collective.h"
+#include "core/lifeline.h"
+#include "core/message.h"
+#include "core/release.h"
+#include "core/start.h"
+#include "core/wait.h"
+#include "verbs/fabric.h"
+
+#include <stdio.h>
+
+/* The result of the enclosing public call. */
+#define RESULT(err) result_of(__func__, err)
+
+ALWAYS_INLINE int result_of(const char *call, int err)
+{
+    if (likely(!err))
+        return 0;
+    return err == -ETIMEDOUT ? refuse_silently(call, err) : refuse(call, err);
+}
+
+static __attribute__((cold)) int explain_state(void)
+{
+    static const char *const problems[] = {
+        [JOB_UNSTARTED] = "there is no job; call rofi_init first, and check that it succeeds",
+        [JOB_STARTING] = "rofi_init has not returned; wait for it",
+        [JOB_RUNNING] = "the job has already started; call rofi_init once",
+        [JOB_FINISHED] = "the job has finished; make no call after rofi_finit",
+        [JOB_FORKED] = "this is a forked child of a PE; make no call in it",
+    };
+
+    return FAIL(EINVAL, "%s", problems[job.state]);
+}
+
+ALWAYS_INLINE int check_job(void)
+{
+    return likely(job.state == JOB_RUNNING) ? 0 : explain_state();
+}
+
+ALWAYS_INLINE int check_flags(unsigned long flags, unsigned long known)
+{
+    if (unlikely(flags & ~known))
+        return FAIL(EINVAL, "flags 0x%lx are unknown to this call; pass 0", flags & ~known);
+    return 0;
+}
+
+ALWAYS_INLINE int check_buffer(const volatile void *buffer, size_t size, const char *name)
+{
+    if (unlikely(!buffer && size))
+        return FAIL(EINVAL, "%s is null; pass a buffer", name);
+    return 0;
+}
+
+ALWAYS_INLINE int check_aligned(const volatile void *address, size_t size)
+{
+    if (unlikely((uintptr_t)address & (size - 1)))
+        return FAIL(EINVAL, "%p is misaligned; align each element to its %zu bytes",
+                    (const void *)address, size);
+    return 0;
+}
+
+ALWAYS_INLINE int check_timeout(int timeout_ms, int64_t *patience)
+{
+    *patience = timeout_ms == -1 ? FOREVER : timeout_ms * MILLISECOND;
+    return timeout_ms < -1 ? FAIL(EINVAL, "the timeout is %d; pass -1 for none", timeout_ms) : 0;
+}
+
+ALWAYS_INLINE int check_team(struct team **team, const uint64_t *pes, uint64_t npes)
+{
+    int err = check_job();
+
+    return err ? err : team_find(team, pes, npes);
+}
+
+/* The job */
+
+int rofi_init(const char *providers, const char *domains)
+{
+    return RESULT(job.state == JOB_UNSTARTED ? job_start(providers, domains) : explain_state());
+}
+
+ALWAYS_INLINE void complete_all(void)
+{
+    if (job.networked)
+        fabric_wait();
+    /* Stores to neighbours may still sit in this core's buffer, where later loads pass them. */
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
+int rofi_finit(void)
+{
+    int err = check_job();
+
+    if (!err) {
+        complete_all();
+        job_finish();
+    }
+    return RESULT(err);
+}
+
+unsigned rofi_get_size(void)
+{
+    return RESULT(check_job()) ? 0 : job.npes;
+}
+
+unsigned rofi_get_id(void)
+{
+    return RESULT(check_job()) ? 0 : job.pe;
+}
+
+const char *rofi_get_provider(unsigned pe)
+{
+    return RESULT(check_job()) || RESULT(check_pe(pe)) ? NULL : job_route(pe);
+}
+
+void rofi_abort(int status)
+{
+    fflush(NULL);
+    lifeline_abort(status);
+}
+
+const char *rofi_last_error(void)
+{
+    return error_sentence();
+}
+
+/* Regions */
+
+static int allocate(const char *call, size_t size, unsigned long flags, void **addr,
+                    const uint64_t *pes, uint64_t npes)
+{
+    struct team *team;
+    int err = check_team(&team, pes, npes);
+
+    if (err)
+        return refuse(call, err);
+    if (!(err = check_flags(flags, ROFI_ALLOC_DEVICE | ROFI_ALLOC_POPULATE)) && !addr)
+        err = FAIL(EINVAL, "addr is null; pass where the region's address should go");
+    if (!err && flags & ROFI_ALLOC_DEVICE)
+        err = FAIL(ENOTSUP, "there is no GPU; leave out ROFI_ALLOC_DEVICE");
+    return result_of(call, region_allocate(call, team, size, flags, err, addr));
+}
+
+int rofi_alloc(size_t size, unsigned long flags, void **addr)
+{
+    return allocate(__func__, size, flags, addr, NULL, 0);
+}
+
+int rofi_sub_alloc(size_t size, unsigned long flags, void **addr, const uint64_t *pes,
+                   uint64_t npes)
+{
+    return allocate(__func__, size, flags, addr, pes, npes);
+}
+
+int rofi_release(void *addr)
+{
+    int err = check_job();
+
+    return RESULT(err ? err : region_release(addr, NULL));
+}
+
+int rofi_sub_release(void *addr, const uint64_t *pes, uint64_t npes)
+{
+    struct team *team;
+    int err = check_team(&team, pes, npes);
+
+    return RESULT(err ? err : region_release(addr, team));
+}
+
+void *rofi_get_remote_addr(const void *local, unsigned pe)
+{
+    struct region *region;
+
+    if (RESULT(check_job()) || RESULT(region_find(&region, local, pe)))
+        return NULL;
+    return (void *)(region->window[pe].address + (size_t)((const char *)local - region->base));
+}
+
+void *rofi_get_local_addr_from_remote_addr(const void *remote, unsigned pe)
+{
+    void *local;
+
+    return RESULT(check_job()) || RESULT(region_translate_back(&local, remote, pe)) ? NULL : local;
+}
+
+void *rofi_ptr(const void *addr, unsigned pe)
+{
+    struct region *region;
+
+    if (RESULT(check_job()) || RESULT(region_find(&region, addr, pe)))
+        return NULL;
+    if (region->window[pe].mapped)
+        return region->window[pe].mapped + ((const char *)addr - region->base);
+    refuse_silently(__func__, FAIL(ENOTSUP, "PE %u is reached through the network", pe));
+    return NULL;
+}
+
+/* Puts and gets */
+
+/* A checked range in one PE's copy of a region. An empty one may have no region. */
+struct target {
+    struct region *region;
+    size_t at;
+};
+
+static NOINLINE int find_unusual_target(struct region **region, const void *address, size_t size,
+                                        unsigned pe)
+{
+    int err = check_job();
+
+    *region = NULL;
+    if (err)
+        return err;
+    return !address && !size ? check_pe(pe) : region_find_range(region, address, size, pe);
+}
+
+ALWAYS_INLINE bool is_usual_target(struct target *target, const void *address, size_t size,
+                                   unsigned pe)
+{
+    target->region = region_at(address);
+    if (unlikely(!target->region))
+        return false;
+    target->at = (size_t)((const char *)address - target->region->base);
+    return region_covers(target->region, target->at, size, pe);
+}
+
+ALWAYS_INLINE int find_target(struct target *target, const void *address, size_t size, unsigned pe)
+{
+    struct region *region;
+
+    if (likely(is_usual_target(target, address, size, pe)))
+        return 0;
+
+    int err = find_unusual_target(&region, address, size, pe);
+    target->region = region;
+    target->at = region ? (size_t)((const char *)address - region->base) : 0;
+    return err;
+}
+
+enum transfer { PUT, IPUT, GET, IGET };
+
+ALWAYS_INLINE void transfer_in_memory(enum transfer kind, char *remote, char *local, size_t size)
+{
+    if (kind >= GET) {
+        apply_get(local, remote, size);
+        return;
+    }
+    apply_put(remote, local, size);
+    if (kind == IPUT) /* the data must have left this core's store buffer */
+        atomic_thread_fence(memory_order_seq_cst);
+}
+
+static int route_transfer(enum transfer kind, struct target target, void *local, size_t size,
+                          unsigned pe, enum then then)
+{
+    if (!size) {
+        if (then == THEN_COMPLETE && !heap.of[pe])
+            fabric_flush_peer(pe);
+        atomic_thread_fence(memory_order_seq_cst); /* as for any blocking put */
+        return 0;
+    }
+
+    char *mapped = target.region->window[pe].mapped;
+    if (mapped) {
+        transfer_in_memory(kind, mapped + target.at, local, size);
+        return 0;
+    }
+    return kind >= GET ? fabric_get(target.region, target.at, local, size, pe, then)
+                       : fabric_put(target.region, target.at, local, size, pe, then);
+}
+
+static NOINLINE int transfer_generally(void *dst, const void *src, size_t size, unsigned pe,
+                                       unsigned long flags, enum transfer kind)
+{
+    static const char *const calls[] = {"rofi_put", "rofi_iput", "rofi_get", "rofi_iget"};
+    void *local = kind >= GET ? dst : (void *)src;
+    struct target target;
+    int err;
+
+    if (!(err = find_target(&target, kind >= GET ? src : dst, size, pe)) &&
+        !(err = check_flags(flags, 0)) &&
+        !(err = check_buffer(local, size, kind >= GET ? "dst" : "src")))
+        err = route_transfer(kind, target, local, size, pe,
+                             kind == IPUT || kind == IGET ? THEN_COMPLETE : THEN_RETURN);
+    return result_of(calls[kind], err);
+}
+
+/* The common case, a good transfer to a neighbour, makes no call and needs no stack frame. */
+ALWAYS_INLINE int transfer(void *dst, const void *src, size_t size, unsigned pe,
+                           unsigned long flags, enum transfer kind)
+{
+    void *local = kind >= GET ? dst : (void *)src;
+    struct target target;
+
+    if (unlikely(flags || !local || !is_usual_target(&target, kind >= GET ? src : dst, size, pe) ||
+                 !target.region->window[pe].mapped))
+        return transfer_generally(dst, src, size, pe, flags, kind);
+    transfer_in_memory(kind, target.region->window[pe].mapped + target.at, local, size);
+    return 0;
+}
+
+int rofi_put(void *dst, const void *src, size_t size, unsigned pe, unsigned long flags)
+{
+    return transfer(dst, src, size, pe, flags, PUT);
+}
+
+int rofi_iput(void *dst, const void *src, size_t size, unsigned pe, unsigned long flags)
+{
+    return transfer(dst, src, size, pe, flags, IPUT);
+}
+
+int rofi_get(void *dst, const void *src, size_t size, unsigned pe, unsigned long flags)
+{
+    return transfer(dst, src, size, pe, flags, GET);
+}
+
+int rofi_iget(void *dst, const void *src, size_t size, unsigned pe, unsigned long flags)
+{
+    return transfer(dst, src, size, pe, flags, IGET);
+}
+
+ALWAYS_INLINE void route_atomic(struct target target, const struct atomic *atomic, unsigned pe)
+{
+    char *mapped = target.region->window[pe].mapped;
+
+    if (mapped)
+        apply_atomic(mapped + target.at, atomic);
+    else
+        fabric_atomic(target.region, target.at, atomic, pe);
+}
+
+int rofi_put_signal(void *dst, const void *src, size_t size, uint64_t *signal, uint64_t value,
+                    rofi_atomic_op_t op, unsigned pe, unsigned long flags)
+{
+    struct target data, word;
+    int err;
+
+    if ((err = find_target(&data, dst, size, pe)) || (err = check_flags(flags, 0)) ||
+        (err = check_buffer(src, size, "src")) || (err = check_aligned(signal, sizeof(*signal))) ||
+        (err = find_target(&word, signal, sizeof(*signal), pe)))
+        return RESULT(err);
+    if (op != ROFI_ATOMIC_OP_WRITE && op != ROFI_ATOMIC_OP_SUM)
+        return RESULT(FAIL(EINVAL, "a signal cannot use operation %d; pass WRITE or SUM", (int)op));
+    if (size && (err = route_transfer(PUT, data, (void *)src, size, pe, THEN_MORE)))
+        return RESULT(err);
+    route_atomic(word, &(struct atomic){ROFI_DATATYPE_UINT64, op, 1, .value = (char *)&value}, pe);
+    if (heap.of[pe])
+        bell_ring(&control_of(pe)->bell);
+    return 0;
+}
+
+/* Completion */
+
+int rofi_wait(void)
+{
+    int err = check_job();
+
+    if (likely(!err))
+        complete_all();
+    return RESULT(err);
+}
+
+int rofi_test(void)
+{
+    if (RESULT(check_job()))
+        return -1;
+    if (job.networked) {
+        fabric_poll();
+        if (!fabric_passed(fabric_mark()))
+            return 0;
+    }
+    atomic_thread_fence(memory_order_seq_cst); /* as in complete_all() */
+    return 1;
+}
+
+int rofi_flush(void)
+{
+    int err = check_job();
+
+    if (likely(!err) && job.networked)
+        fabric_poll();
+    return RESULT(err);
+}
+
+static int check_comparison(rofi_datatype_t type, rofi_cmp_t cmp)
+{
+    if (!op_applies(type, ROFI_ATOMIC_OP_READ, ALL_OPS))
+        return op_explain(type, ROFI_ATOMIC_OP_READ, ALL_OPS);
+    if ((unsigned)cmp > ROFI_CMP_GE)
+        return FAIL(EINVAL, "%d is not a comparison; pass a ROFI_CMP_ value", (int)cmp);
+    if (cmp > ROFI_CMP_NE && !op_applies(type, ROFI_ATOMIC_OP_MIN, ALL_OPS))
+        return FAIL(ENOTSUP, "complex values have no order; use ROFI_CMP_EQ or ROFI_CMP_NE");
+    return 0;
+}
+
+int rofi_wait_until(const volatile void *addr, rofi_datatype_t type, rofi_cmp_t cmp,
+                    const void *value, int timeout_ms)
+{
+    int64_t patience;
+    int err;
+
+    if ((err = check_job()) || (err = check_comparison(type, cmp)) ||
+        (err = check_buffer(addr, 1, "addr")) || (err = check_buffer(value, 1, "value")) ||
+        (err = check_aligned(addr, datatypes[type].size)) ||
+        (err = check_timeout(timeout_ms, &patience)))
+        return RESULT(err);
+
+    struct wait wait = wait_for(&own_control()->bell, patience);
+    wait.unannounced = true;
+    for (bool patient = true; !memory_compare(type, cmp, addr, value); patient = wait_step(&wait)) {
+        if (!patient)
+            return RESULT(FAIL(ETIMEDOUT, "the value did not come within %d ms", timeout_ms));
+    }
+    return 0;
+}
+
+/* Atomics */
+
+int rofi_has_atomics(void)
+{
+    return 1;
+}
+
+static int query(const char *call, rofi_datatype_t type, rofi_atomic_op_t op, unsigned ops)
+{
+    return op_applies(type, op, ops) ? 0 : refuse_silently(call, op_explain(type, op, ops));
+}
+
+int rofi_query_atomic(rofi_datatype_t type, rofi_atomic_op_t op)
+{
+    return query(__func__, type, op, UPDATE_OPS);
+}
+
+int rofi_query_fetch_atomic(rofi_datatype_t type, rofi_atomic_op_t op)
+{
+    return query(__func__, type, op, FETCH_OPS);
+}
+
+int rofi_query_compare_atomic(rofi_datatype_t type, rofi_atomic_op_t op)
+{
+    return query(__func__, type, op, COMPARE_OPS);
+}
+
+ALWAYS_INLINE int start_atomic(void *addr, struct atomic atomic, unsigned ops, unsigned pe)
+{
+    struct target target;
+    size_t size;
+    int err;
+
+    if (unlikely(!op_applies(atomic.type, atomic.op, ops)))
+        return op_explain(atomic.type, atomic.op, ops);
+
+    unsigned unit = datatypes[atomic.type].size;
+    if (unlikely(__builtin_mul_overflow(atomic.count, unit, &size)))
+        size = SIZE_MAX;
+    if (atomic.op == ROFI_ATOMIC_OP_READ)
+        atomic.value = NULL;
+    else if ((err = check_buffer(atomic.value, size, "value")))
+        return err;
+    if ((ops == COMPARE_OPS && (err = check_buffer(atomic.compare, size, "compare"))) ||
+        (ops != UPDATE_OPS && (err = check_buffer(atomic.result, size, "result"))) ||
+        (err = check_aligned(addr, unit)) || (err = find_target(&target, addr, size, pe)))
+        return err;
+    if (likely(size))
+        route_atomic(target, &atomic, pe);
+    return 0;
+}
+
+ssize_t rofi_atomic_op(void *addr, const void *value, size_t count, rofi_datatype_t type,
+                       rofi_atomic_op_t op, unsigned pe)
+{
+    struct atomic atomic = {type, op, count, value, NULL, NULL};
+
+    return RESULT(start_atomic(addr, atomic, UPDATE_OPS, pe));
+}
+
+ssize_t rofi_atomic_fetch(void *addr, const void *value, void *result, size_t count,
+                          rofi_datatype_t type, rofi_atomic_op_t op, unsigned pe)
+{
+    struct atomic atomic = {type, op, count, value, NULL, result};
+
+    return RESULT(start_atomic(addr, atomic, FETCH_OPS, pe));
+}
+
+ssize_t rofi_compare_atomic(void *addr, const void *value, const void *compare, void *result,
+                            size_t count, rofi_datatype_t type, rofi_atomic_op_t op, unsigned pe)
+{
+    struct atomic atomic = {type, op, count, value, compare, result};
+
+    return RESULT(start_atomic(addr, atomic, COMPARE_OPS, pe));
+}
+
+/* Messages */
+
+int rofi_send(unsigned pe, const void *buf, size_t size, unsigned long flags)
+{
+    int err;
+
+    if ((err = check_job()) || (err = check_pe(pe)) || (err = check_flags(flags, 0)) ||
+        (err = check_buffer(buf, size, "buf")))
+        return RESULT(err);
+    return RESULT(message_send(pe, buf, size));
+}
+
+int rofi_recv(void *buf, size_t size, unsigned long flags)
+{
+    int err;
+
+    if ((err = check_job()) || (err = check_flags(flags, 0)) ||
+        (err = check_buffer(buf, size, "buf")))
+        return RESULT(err);
+    return RESULT(message_receive(buf, size));
+}
+
+int rofi_probe(unsigned *pe, size_t *size, int timeout_ms)
+{
+    int64_t patience;
+    int err;
+
+    if ((err = check_job()) || (err = check_timeout(timeout_ms, &patience)))
+        return RESULT(err);
+    return RESULT(message_probe(pe, size, patience));
+}
+
+/* Collectives */
+
+ALWAYS_INLINE int complete_and_meet(const char *call, const uint64_t *pes, uint64_t npes)
+{
+    struct team *team;
+    int err = check_team(&team, pes, npes);
+
+    if (unlikely(err))
+        return refuse(call, err);
+    if (job.networked) {
+        fabric_wait();
+        /* Releases that waited for those operations are announced before the barrier too. */
+        releases_settle();
+        fabric_wait();
+    }
+    barrier(call, team);
+    releases_settle();
+    return 0;
+}
+
+void rofi_barrier(void)
+{
+    complete_and_meet(__func__, NULL, 0);
+}
+
+int rofi_sub_barrier(const uint64_t *pes, uint64_t npes)
+{
+    return complete_and_meet(__func__, pes, npes);
+}
+
+ALWAYS_INLINE int check_total(size_t count, size_t size)
+{
+    size_t total;
+
+    if (unlikely(__builtin_mul_overflow(count, size, &total) || total > LONGEST_MESSAGE))
+        return FAIL(EINVAL, "%zu times %zu bytes is more than any buffer; pass the real size",
+                    count, size);
+    return 0;
+}
+
+int rofi_broadcast(void *buf, size_t size, unsigned root, const uint64_t *pes, uint64_t npes)
+{
+    struct team *team;
+    int err = check_team(&team, pes, npes), root_index;
+
+    if (err)
+        return RESULT(err);
+    if ((root_index = team_index(team, root)) < 0)
+        return RESULT(FAIL(EINVAL, "the root, PE %u, is not a member; pass a member's PE", root));
+
+    struct collective call = collective_enter(__func__, team, DATA_COLLECTIVES);
+    if (!(call.err = check_buffer(buf, size, "buf")))
+        call.err = check_total(1, size);
+    collective_broadcast(&call, buf, size, (unsigned)root_index);
+    return RESULT(collective_leave(&call));
+}
+
+int rofi_allgather(void *dst, const void *src, size_t size, const uint64_t *pes, uint64_t npes)
+{
+    struct team *team;
+    int err = check_team(&team, pes, npes);
+
+    if (err)
+        return RESULT(err);
+
+    struct collective call = collective_enter(__func__, team, DATA_COLLECTIVES);
+    if (!(call.err = check_buffer(dst, size, "dst")) &&
+        !(call.err = check_buffer(src, size, "src")))
+        call.err = check_total(team->size, size);
+    collective_allgather(&call, dst, src, size);
+    return RESULT(collective_leave(&call));
+}
+
+ALWAYS_INLINE int check_reduction(const char *dst, const char *src, size_t count,
+                                  rofi_datatype_t type, rofi_atomic_op_t op)
+{
+    int err;
+
+    if (unlikely(!op_applies(type, op, REDUCE_OPS)))
+        return op_explain(type, op, REDUCE_OPS);
+    if ((err = check_buffer(dst, count, "dst")) || (err = check_buffer(src, count, "src")) ||
+        (err = check_total(count, datatypes[type].size)))
+        return err;
+
+    uintptr_t distance = (uintptr_t)MAX(dst, src) - (uintptr_t)MIN(dst, src);
+    if (distance && distance < count * datatypes[type].size)
+        return FAIL(EINVAL, "dst and src overlap in part; make them equal or separate");
+    return 0;
+}
+
+int rofi_allreduce(void *dst, const void *src, size_t count, rofi_datatype_t type,
+                   rofi_atomic_op_t op, const uint64_t *pes, uint64_t npes)
+{
+    struct team *team;
+    int err = check_team(&team, pes, npes);
+
+    if (err)
+        return RESULT(err);
+
+    struct collective call = collective_enter(__func__, team, DATA_COLLECTIVES);
+    call.err = check_reduction(dst, src, count, type, op);
+    collective_allreduce(&call, dst, src, count, type, op);
+    return RESULT(collective_leave(&call));
+}

@@ -1,0 +1,140 @@
+#include "shm/neighbours.h"
+
+#include "core/heap.h"
+#include "core/socket.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+struct cover_note {
+    uint64_t secret, owner;
+};
+
+union attachments {
+    struct cmsghdr first;
+    char room[CMSG_SPACE(sizeof(struct ucred)) + CMSG_SPACE(sizeof(int))];
+};
+
+/* A connected socket would hear only its peer, so a second one does the reaching. */
+static int beacon = -1, feeler = -1;
+
+int beacon_open(uint64_t id)
+{
+    struct sockaddr_un address;
+    socklen_t length = local_address(&address, "heap", id);
+    int on = 1;
+
+    if ((beacon = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)) < 0 ||
+        (feeler = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)) < 0 ||
+        setsockopt(beacon, SOL_SOCKET, SO_PASSCRED, &on, sizeof(on)) ||
+        bind(beacon, (struct sockaddr *)&address, length))
+        return FAIL_SYSTEM("cannot open a socket for neighbours");
+    return 0;
+}
+
+void beacon_close(void)
+{
+    if (beacon >= 0)
+        close(beacon);
+    if (feeler >= 0)
+        close(feeler);
+    beacon = feeler = -1;
+}
+
+int beacon_reaches(uint64_t id)
+{
+    struct sockaddr_un address;
+    socklen_t length = local_address(&address, "heap", id);
+
+    if (connect(feeler, (struct sockaddr *)&address, length) == 0)
+        return 1;
+    return errno == ECONNREFUSED ? 0 : FAIL_SYSTEM("cannot look for neighbours");
+}
+
+static int send_heap(int fd, unsigned owner)
+{
+    struct cover_note note = {job.secret, owner};
+    union attachments attached = {.room = {0}};
+    struct msghdr message = {.msg_iov = &(struct iovec){&note, sizeof(note)},
+                             .msg_iovlen = 1,
+                             .msg_control = &attached,
+                             .msg_controllen = CMSG_SPACE(sizeof(fd))};
+
+    attached.first.cmsg_len = CMSG_LEN(sizeof(fd));
+    attached.first.cmsg_level = SOL_SOCKET;
+    attached.first.cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(&attached.first), &fd, sizeof(fd));
+    while (sendmsg(feeler, &message, MSG_NOSIGNAL) < 0) {
+        if (errno == ETOOMANYREFS) /* the user's descriptors in flight exceed `ulimit -n` */
+            poll(NULL, 0, 1);
+        else if (errno != EINTR)
+            return FAIL_SYSTEM("cannot pass a heap to a neighbour");
+    }
+    return 0;
+}
+
+/* Keeps one descriptor of those that came with @message, and tells who sent it. */
+static int unpack(struct msghdr *message, uid_t *user)
+{
+    int kept = -1;
+
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
+        if (part->cmsg_type == SCM_CREDENTIALS) {
+            memcpy(user, CMSG_DATA(part) + offsetof(struct ucred, uid), sizeof(*user));
+            continue;
+        }
+        for (size_t at = 0; CMSG_LEN(at) < part->cmsg_len; at += sizeof(int)) {
+            if (kept >= 0)
+                close(kept);
+            memcpy(&kept, CMSG_DATA(part) + at, sizeof(int));
+        }
+    }
+    return kept;
+}
+
+/* Returns the descriptor. Whatever strangers send is dropped. */
+static int receive_heap(unsigned *owner)
+{
+    for (;;) {
+        struct cover_note note;
+        union attachments attached;
+        struct msghdr message = {.msg_iov = &(struct iovec){&note, sizeof(note)},
+                                 .msg_iovlen = 1,
+                                 .msg_control = &attached,
+                                 .msg_controllen = sizeof(attached)};
+        ssize_t size = TEMP_FAILURE_RETRY(recvmsg(beacon, &message, MSG_CMSG_CLOEXEC));
+        uid_t user = (uid_t)-1;
+
+        if (size < 0)
+            return FAIL_SYSTEM("cannot receive a neighbour's heap");
+
+        int fd = unpack(&message, &user);
+        bool from_job = size == sizeof(note) && note.secret == job.secret && note.owner < job.npes;
+        *owner = (unsigned)note.owner;
+        if (from_job && user == getuid())
+            return fd >= 0 ? fd : FAIL(EIO, "cannot receive a neighbour's heap; raise `ulimit -n`");
+        if (fd >= 0)
+            close(fd);
+        if (from_job)
+            return FAIL(EIO, "a PE of this host runs as user %u; run all as one user", user);
+    }
+}
+
+int neighbours_share_heaps(int fd, uint64_t next_id, unsigned count)
+{
+    unsigned owner = job.pe;
+    int err = beacon_reaches(next_id) == 1 ? 0 : FAIL(EIO, "a PE of this host is gone");
+
+    /* One descriptor at a time, so that a PE needs no more of them in a larger job. */
+    for (unsigned passed = 1; passed < count && !err; passed++) {
+        if ((err = send_heap(fd, owner)))
+            break;
+        close(fd);
+        fd = receive_heap(&owner);
+        if (fd < 0)
+            return fd;
+        err = heap_attach(owner, fd);
+    }
+    close(fd);
+    return err;
+}
