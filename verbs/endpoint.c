@@ -1,0 +1,195 @@
+/* Opening and closing libfabric's objects. */
+#include "core/settings.h"
+#include "verbs/network.h"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+#define RECEIVES 32
+#define TCP_BATCH (64 * KIB)
+#define OTHER_BATCH (16 * KIB) /* what rxm sends without a rendezvous */
+#define LONGEST_TRANSFER GIB
+
+struct network net;
+
+static struct {
+    char name[NAME_LENGTH];
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_av *addresses;
+    struct fid_wait *wait_set;
+    int fd;
+} objects;
+
+#define TRY(call, ...)                                                                             \
+    do {                                                                                           \
+        int result = (int)call(__VA_ARGS__);                                                       \
+        if (result)                                                                                \
+            return explain(#call, result);                                                         \
+    } while (0)
+
+static int explain(const char *call, int err)
+{
+    return FAIL(EIO, "%s on %s: %s failed: %s; %s", objects.name, fabric_device(), call,
+                libfabric.strerror(-err),
+                err == -FI_EMFILE ? "raise `ulimit -n`" : "FI_LOG_LEVEL=warn tells more");
+}
+
+static int open_completions(void)
+{
+    struct fi_cq_attr attr = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+
+    /* In this provider fi_trywait() does nothing, and only a wait set can be reset. */
+    if (strcmp(net.info->fabric_attr->prov_name, "net") == 0) {
+        TRY(fi_wait_open, objects.fabric, &(struct fi_wait_attr){.wait_obj = FI_WAIT_FD},
+            &objects.wait_set);
+        attr.wait_obj = FI_WAIT_SET;
+        attr.wait_set = objects.wait_set;
+    }
+    objects.fd = -1;
+    if (fi_cq_open(objects.domain, &attr, &net.completions, NULL) == 0) {
+        TRY(fi_control, objects.wait_set ? &objects.wait_set->fid : &net.completions->fid,
+            FI_GETWAIT, &objects.fd);
+        return 0;
+    }
+    attr.wait_obj = FI_WAIT_NONE;
+    TRY(fi_cq_open, objects.domain, &attr, &net.completions, NULL);
+    return 0;
+}
+
+static int open_objects(struct fabric_address *address)
+{
+    size_t length = sizeof(address->bytes);
+
+    TRY(libfabric.fabric, net.info->fabric_attr, &objects.fabric, NULL);
+    TRY(fi_domain, objects.fabric, net.info, &objects.domain, NULL);
+    TRY(fi_av_open, objects.domain, &(struct fi_av_attr){.type = FI_AV_TABLE, .count = job.npes},
+        &objects.addresses, NULL);
+
+    int err = open_completions();
+    if (err)
+        return err;
+    TRY(fi_endpoint, objects.domain, net.info, &net.endpoint, NULL);
+    TRY(fi_ep_bind, net.endpoint, &objects.addresses->fid, 0);
+    TRY(fi_ep_bind, net.endpoint, &net.completions->fid, FI_TRANSMIT | FI_RECV);
+    TRY(fi_enable, net.endpoint);
+    TRY(fi_getname, &net.endpoint->fid, address->bytes, &length);
+    return 0;
+}
+
+static void learn_limits(void)
+{
+    const struct fi_ep_attr *limits = net.info->ep_attr;
+    const char *provider = net.info->fabric_attr->prov_name;
+    size_t ordered = MIN(limits->max_order_waw_size, limits->max_order_raw_size);
+
+    net.hardware = strcmp(provider, "verbs;ofi_rxm") == 0;
+    net.largest_transfer = MIN(MIN(limits->max_msg_size, LONGEST_TRANSFER), ordered);
+    net.small.capacity = SMALL_PARCEL;
+    net.large.capacity = strchr(provider, ';') ? OTHER_BATCH : TCP_BATCH;
+}
+
+int fabric_open(const char *provider, bool one_host, struct fabric_address *address,
+                union ip_address *ip)
+{
+    int err = provider_choose(&net.info, provider, one_host);
+
+    if (err)
+        return err;
+    snprintf(objects.name, sizeof(objects.name), "%.*s", (int)strcspn(provider, ";"), provider);
+    provider_ip(net.info, ip);
+    learn_limits();
+    if (net.largest_transfer < net.large.capacity)
+        return FAIL(EIO, "%s keeps only %zu bytes of a transfer in order; choose another provider",
+                    provider, net.largest_transfer);
+    net.peers = must_allocate(job.npes * sizeof(*net.peers));
+    net.active.peer = must_allocate(job.npes * sizeof(*net.peers));
+    net.busy.peer = must_allocate(job.npes * sizeof(*net.peers));
+    if ((err = open_objects(address)) || (err = pool_grow(&net.small)))
+        return FAIL(EIO, "%s", error_cause());
+    for (int i = 0; i < RECEIVES; i++) {
+        if (!net.large.spare && pool_grow(&net.large))
+            return FAIL(EIO, "%s", error_cause());
+        queue_push(&net.idle_receives, parcel_take(&net.large, NULL, RECEIVE));
+    }
+    return 0;
+}
+
+int fabric_add_peer(unsigned pe, const struct fabric_address *address)
+{
+    struct peer *peer = net.peers[pe] = must_allocate(sizeof(*peer));
+
+    peer->pe = pe;
+    if (fi_av_insert(objects.addresses, address->bytes, 1, &peer->address, 0, NULL) != 1)
+        return FAIL(EIO, "%s cannot use PE %u's address; set ROFI_DOMAIN to a common network",
+                    objects.name, pe);
+    return 0;
+}
+
+const char *fabric_name(void)
+{
+    return objects.name;
+}
+
+const char *fabric_device(void)
+{
+    return net.info->domain_attr->name;
+}
+
+int endpoint_fd(void)
+{
+    return objects.fd;
+}
+
+bool endpoint_may_sleep(void)
+{
+    struct fid *queue = &net.completions->fid;
+
+    if (objects.wait_set)
+        return fi_wait(objects.wait_set, 0) == -FI_ETIMEDOUT;
+    return objects.fd < 0 || fi_trywait(objects.fabric, &queue, 1) != -FI_EAGAIN;
+}
+
+int endpoint_bind_memory(struct fid_mr **mr, void *base, size_t size, uint64_t access)
+{
+    const struct fi_domain_attr *domain = net.info->domain_attr;
+    uint64_t key = 0;
+
+    /* Where the choice is ours, a key is all that stands between a stranger and the memory. */
+    if (random_fill(&key, MIN(domain->mr_key_size, sizeof(key))))
+        return -FI_EIO;
+
+    int err = fi_mr_reg(objects.domain, base, size, access, 0, key, 0, mr, NULL);
+    if (!err && domain->mr_mode & FI_MR_ENDPOINT &&
+        ((err = fi_mr_bind(*mr, &net.endpoint->fid, 0)) || (err = fi_mr_enable(*mr))))
+        fi_close(&(*mr)->fid);
+    return err;
+}
+
+#define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
+
+void fabric_close(void)
+{
+    if (!net.info)
+        return;
+    /* Memory that is bound to the endpoint can be closed only after it. */
+    CLOSE(net.endpoint);
+    for (unsigned pe = 0; net.peers && pe < job.npes; pe++) {
+        if (net.peers[pe])
+            free(net.peers[pe]->fetches);
+        free(net.peers[pe]);
+    }
+    pools_destroy();
+    CLOSE(net.completions);
+    CLOSE(objects.wait_set);
+    CLOSE(objects.addresses);
+    CLOSE(objects.domain);
+    CLOSE(objects.fabric);
+    libfabric.freeinfo(net.info);
+    free(net.peers);
+    free(net.active.peer);
+    free(net.busy.peer);
+    memset(&net, 0, sizeof(net));
+    memset(&objects, 0, sizeof(objects));
+}

@@ -1,0 +1,201 @@
+/*
+ * The network route's insides. There are two lanes to each peer:
+ *
+ * - RDMA, for puts and gets: all of them on RDMA hardware, and large ones elsewhere.
+ * - Commands, packed into batches that the target applies in order.
+ *
+ * Providers keep a send behind an earlier write, but not a write or read behind a command that has
+ * arrived and is yet to be applied. So RDMA waits in the peer's queue until earlier commands that
+ * write have been acknowledged.
+ *
+ * Every command and transfer gets the next serial number, and completion is judged by those.
+ * Everything here needs net.lock.
+ */
+#pragma once
+
+#include "verbs/fabric.h"
+#include "verbs/provider.h"
+
+#define SMALL_PARCEL 256       /* puts up to this size are copied before the call returns */
+#define PEER_BACKLOG (4 * MIB) /* the buffers that one peer may hold before callers wait */
+#define FETCH_COST 64          /* what a fetch adds to the backlog, beside its data */
+
+struct registration {
+    struct fid_mr *mr;
+    void *descriptor;
+};
+
+/* One operation for libfabric, with room for its data. */
+struct parcel {
+    struct fi_context2 context; /* first, so that a completion leads back here */
+    struct parcel *next;
+    struct pool *pool;
+    void *pool_descriptor;
+    struct parcel_use {
+        enum parcel_kind { RECEIVE, BATCH, REPLIES, RDMA_WRITE, RDMA_READ } kind;
+        unsigned pe;
+        size_t size;
+        char *local; /* the data below, or the caller's memory */
+        void *descriptor;
+        /* RDMA only */
+        uint64_t serial, needs_ack, remote, key;
+        char *copy_to;             /* where the data that a read brings here belongs */
+        struct registration *loan; /* of the caller's memory; ends with this parcel */
+        struct parcel *next_transfer;
+        bool done;
+    } use;
+    _Alignas(64) char data[];
+};
+
+struct pool {
+    size_t capacity; /* of each parcel */
+    struct parcel *spare;
+};
+
+struct queue {
+    struct parcel *first, *last;
+};
+
+/* Where the reply to a command goes. */
+struct fetch {
+    char *to;
+    size_t size;
+    uint64_t serial;
+};
+
+struct peer {
+    unsigned pe;
+    fi_addr_t address;
+
+    /* On the way out. Replies have a queue of their own, or two PEs could wait for each other. */
+    struct parcel *batch, *replies; /* being filled */
+    struct queue ordered, urgent;   /* not yet taken by libfabric */
+    size_t backlog;
+    uint32_t batches_sent;
+    int64_t sent_at;
+    uint64_t polls_when_sent;
+    bool more_follows, listed_active, listed_busy;
+
+    /* Commands that write: the last, how far an acknowledgement is asked for, and is here. */
+    uint64_t last_command, ack_asked, acked;
+    bool awaited; /* the program waited for its last write, so it may well wait for the next */
+
+    struct fetch *fetches; /* a ring */
+    size_t fetch_capacity, fetches_started, fetches_done;
+
+    struct queue transfers; /* RDMA in issue order, by next_transfer */
+    /* On hardware, a write is known to be visible only once a later read has finished. */
+    uint64_t last_write, last_read, proven, probe_address, probe_key;
+
+    /* On the way in. */
+    uint32_t batches_applied;
+    uint64_t applied; /* the peer's serial number up to which its commands are */
+    struct parcel *early;
+};
+
+/* Peers that may need attention, so that neither polling nor waiting visits them all. */
+struct roster {
+    struct peer **peer;
+    unsigned count;
+};
+
+struct network {
+    struct lock lock; /* libfabric does no locking of its own here (FI_THREAD_DOMAIN) */
+    struct fi_info *info;
+    struct fid_ep *endpoint;
+    struct fid_cq *completions;
+    bool hardware;
+    size_t largest_transfer;
+    struct pool small, large;
+    struct peer **peers;
+    struct roster active; /* with something to send */
+    struct roster busy;   /* with operations under way */
+    struct queue idle_receives;
+    uint64_t serial, polls;
+    bool hangups_expected;
+};
+
+INTERNAL struct network net;
+
+static inline void queue_push(struct queue *queue, struct parcel *parcel)
+{
+    parcel->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = parcel;
+    queue->last = parcel;
+}
+
+static inline void enrol(struct roster *roster, struct peer *peer, bool *listed)
+{
+    if (unlikely(!*listed))
+        roster->peer[roster->count++] = peer;
+    *listed = true;
+}
+
+static inline uint64_t next_serial(struct peer *peer)
+{
+    enrol(&net.busy, peer, &peer->listed_busy);
+    return ++net.serial;
+}
+
+/* The ring's capacity is a power of two. */
+static inline struct fetch *fetch_at(const struct peer *peer, size_t index)
+{
+    return &peer->fetches[index & (peer->fetch_capacity - 1)];
+}
+
+/* endpoint.c */
+
+/* A descriptor that becomes readable when there is work, or -1 if the provider has none. */
+int endpoint_fd(void);
+/* Whether it is safe to sleep on that descriptor now. */
+bool endpoint_may_sleep(void);
+int endpoint_bind_memory(struct fid_mr **mr, void *base, size_t size, uint64_t access);
+
+/* memory.c */
+
+int memory_register(struct registration **registration, const void *base, size_t size,
+                    uint64_t access);
+void memory_deregister(struct registration *registration);
+int pool_grow(struct pool *pool);
+void pools_destroy(void);
+
+/* Counts against @peer's backlog until it is given back. Null stands for no peer. */
+struct parcel *parcel_take(struct pool *pool, struct peer *peer, enum parcel_kind kind);
+void parcel_give_back(struct parcel *parcel);
+
+/* queue.c */
+
+void enqueue(struct peer *peer, struct parcel *parcel);
+/* Closes the batch being filled, if any, and queues it. */
+void seal_batch(struct peer *peer);
+void seal_replies(struct peer *peer);
+/* Sees to it that the commands so far will be acknowledged. */
+void ask_for_ack(struct peer *peer);
+/* Hands libfabric as much as may go. */
+void post_queued(struct peer *peer);
+/* Sends held batches and handles completions. Returns whether there were any. */
+bool make_progress(void);
+
+/* transfer.c */
+
+int transfer_start(enum parcel_kind kind, const struct window *window, size_t at, char *local,
+                   size_t size, struct peer *peer);
+void transfer_done(struct parcel *parcel);
+void transfer_prove_writes(struct peer *peer);
+
+/* completion.c */
+
+/* Waits for the operations so far to @peer, letting go of the lock meanwhile. */
+void complete_peer(struct peer *peer);
+
+/* target.c */
+
+/* Returns false at the first bad command. The batch holds at least its header. */
+bool batch_apply(struct peer *peer, const char *batch, size_t size);
+/* Applies a received batch, or keeps it until its turn, and then makes the parcel idle. */
+void batch_arrived(struct parcel *parcel);
+
+/* progress.c */
+
+/* For a caller that leaves work behind: sees to it that the thread comes by soon. */
+void progress_soon(void);

@@ -1,0 +1,244 @@
+/* Starting operations. */
+#include "core/wait.h"
+#include "verbs/command.h"
+
+#define COMMAND_PUT_LIMIT (128 * KIB) /* without RDMA hardware; above it, copying costs more */
+#define COMMAND_GET_LIMIT (16 * KIB)
+#define STREAM_GAP (2 * MICROSECOND) /* commands closer together than this share batches */
+
+/* One call's hold on the lock. */
+struct visit {
+    struct peer *peer;
+    bool streaming; /* a batch was already being held */
+};
+
+/* Lets go of the lock until the peer has taken some of what is queued for it. */
+static NOINLINE void wait_for_room(struct peer *peer)
+{
+    for (struct wait wait = wait_for(&own_control()->bell, FOREVER);
+         peer->backlog > PEER_BACKLOG;) {
+        progress_soon();
+        lock_drop(&net.lock);
+        wait_step(&wait);
+        lock_take(&net.lock);
+    }
+}
+
+ALWAYS_INLINE void make_room(struct peer *peer)
+{
+    if (unlikely(peer->backlog > PEER_BACKLOG))
+        wait_for_room(peer);
+}
+
+ALWAYS_INLINE struct visit arrive(unsigned pe)
+{
+    struct peer *peer = net.peers[pe];
+
+    lock_take(&net.lock);
+    return (struct visit){peer, peer->batch && !peer->more_follows};
+}
+
+/* A lone command leaves at once; a stream waits for a full batch, a poll, or the thread. */
+static NOINLINE void send_if_due(struct peer *peer, bool large)
+{
+    post_queued(peer);
+    if (peer->batch && !peer->ordered.first &&
+        (large || peer->polls_when_sent != net.polls || now() - peer->sent_at > STREAM_GAP)) {
+        if (peer->awaited)
+            ask_for_ack(peer);
+        seal_batch(peer);
+        post_queued(peer);
+        peer->awaited = false;
+        peer->polls_when_sent = net.polls;
+        peer->sent_at = now();
+    }
+    if (peer->batch || peer->ordered.first)
+        progress_soon();
+}
+
+ALWAYS_INLINE void leave(struct visit visit, size_t size, enum then then)
+{
+    bool large = size > net.large.capacity / 2;
+
+    visit.peer->more_follows = then == THEN_MORE && !visit.streaming;
+    if (then == THEN_COMPLETE)
+        complete_peer(visit.peer);
+    else if (then == THEN_RETURN && (!visit.streaming || large || net.hardware))
+        send_if_due(visit.peer, large);
+    lock_drop(&net.lock);
+}
+
+ALWAYS_INLINE char *add_write(struct peer *peer, struct command command, size_t payload)
+{
+    char *at = command_add(peer, BATCH, command, payload);
+
+    peer->last_command = next_serial(peer);
+    return at;
+}
+
+static NOINLINE void grow_fetches(struct peer *peer)
+{
+    size_t capacity = MAX(2 * peer->fetch_capacity, 16);
+    struct fetch *ring = must_allocate(capacity * sizeof(*ring));
+
+    for (size_t i = peer->fetches_done; i < peer->fetches_started; i++)
+        ring[i % capacity] = *fetch_at(peer, i);
+    free(peer->fetches);
+    peer->fetches = ring;
+    peer->fetch_capacity = capacity;
+}
+
+/* For the command just added. Its reply will carry an acknowledgement anyway. */
+ALWAYS_INLINE void expect_reply(struct peer *peer, char *to, size_t size)
+{
+    if (unlikely(peer->fetches_started - peer->fetches_done == peer->fetch_capacity))
+        grow_fetches(peer);
+    *fetch_at(peer, peer->fetches_started++) = (struct fetch){to, size, next_serial(peer)};
+    peer->backlog += size + FETCH_COST;
+    ((struct batch_header *)peer->batch->data)->wants_ack = true;
+}
+
+/* How much of @size goes in the next command: what fills the batch, unless that is very little. */
+ALWAYS_INLINE size_t next_part(const struct peer *peer, size_t size, size_t overhead)
+{
+    size_t room = peer->batch ? batch_room(peer->batch) : 0;
+
+    if (size <= UNSPLIT_SIZE)
+        return size;
+    room = room > 2 * UNSPLIT_SIZE ? room - sizeof(struct command) : largest_payload();
+    return MIN(size, (room - overhead) & ~(size_t)(LARGEST_ELEMENT - 1));
+}
+
+ALWAYS_INLINE void put_by_commands(struct peer *peer, size_t offset, const char *from, size_t size)
+{
+    for (size_t done = 0, part; done < size; done += part) {
+        make_room(peer);
+        part = next_part(peer, size - done, 0);
+        if (part < size - done &&
+            size - done - part < 8) /* the last command holds the tail whole */
+            part -= 8;
+
+        struct command put = {COMMAND_PUT, .size = (uint32_t)part, .where = offset + done};
+        copy_bytes(add_write(peer, put, part), from + done, part);
+    }
+}
+
+/* No provider orders the bytes of one write, so the tail follows on its own. */
+static NOINLINE int put_by_rdma(struct peer *peer, const struct region *region, size_t at,
+                                const char *from, size_t size)
+{
+    const struct window *window = &region->window[peer->pe];
+    size_t tail = tail_size(at, size), body = size - tail;
+    int err = 0;
+
+    make_room(peer);
+    if (body && (err = transfer_start(RDMA_WRITE, window, at, (char *)from, body, peer)))
+        return err;
+    if (net.hardware)
+        return transfer_start(RDMA_WRITE, window, at + body, (char *)from + body, tail, peer);
+    put_by_commands(peer, region->offset + at + body, from + body, tail);
+    return 0;
+}
+
+int fabric_put(const struct region *region, size_t at, const void *from, size_t size, unsigned pe,
+               enum then then)
+{
+    struct visit visit = arrive(pe);
+    int err = 0;
+
+    if (net.hardware || size > COMMAND_PUT_LIMIT)
+        err = put_by_rdma(visit.peer, region, at, from, size);
+    else
+        put_by_commands(visit.peer, region->offset + at, from, size);
+    leave(visit, size, err ? THEN_RETURN : then);
+    return err;
+}
+
+int fabric_get(const struct region *region, size_t at, void *to, size_t size, unsigned pe,
+               enum then then)
+{
+    struct visit visit = arrive(pe);
+    int err = 0;
+
+    make_room(visit.peer);
+    if (net.hardware || size > MIN(COMMAND_GET_LIMIT, largest_payload())) {
+        err = transfer_start(RDMA_READ, &region->window[pe], at, to, size, visit.peer);
+        visit.streaming = false;
+    } else {
+        struct command get = {COMMAND_GET, .size = (uint32_t)size, .where = region->offset + at};
+
+        command_add(visit.peer, BATCH, get, 0);
+        expect_reply(visit.peer, to, size);
+    }
+    leave(visit, size, err ? THEN_RETURN : then);
+    return err;
+}
+
+void fabric_atomic(const struct region *region, size_t at, const struct atomic *atomic, unsigned pe)
+{
+    size_t size = atomic->count * datatypes[atomic->type].size;
+    unsigned operands = operand_count(atomic->op);
+    struct visit visit = arrive(pe);
+
+    for (size_t done = 0, part; done < size; done += part) {
+        part = MIN(size - done, UNSPLIT_SIZE);
+        make_room(visit.peer);
+
+        struct command command = {COMMAND_ATOMIC,         (uint8_t)atomic->type,
+                                  (uint8_t)atomic->op,    atomic->result != NULL,
+                                  .size = (uint32_t)part, .where = region->offset + at + done};
+        char *payload = add_write(visit.peer, command, operands * part);
+        if (operands > 0)
+            copy_bytes(payload, atomic->value + done, part);
+        if (operands > 1)
+            copy_bytes(payload + part, atomic->compare + done, part);
+        if (atomic->result)
+            expect_reply(visit.peer, atomic->result + done, part);
+    }
+    leave(visit, size, THEN_RETURN);
+}
+
+void fabric_flush_peer(unsigned pe)
+{
+    leave(arrive(pe), 0, THEN_COMPLETE);
+}
+
+void fabric_send(unsigned pe, uint64_t tag, const struct piece *piece)
+{
+    struct visit visit = arrive(pe);
+    size_t done = 0;
+
+    do {
+        make_room(visit.peer);
+
+        struct piece_header header = {piece->label, piece->remaining - done};
+        size_t part = next_part(visit.peer, piece->size - done, sizeof(header));
+        struct command command = {COMMAND_PIECE, .size = (uint32_t)part, .where = tag};
+        char *payload = command_add(visit.peer, BATCH, command, sizeof(header) + part);
+
+        memcpy(payload, &header, sizeof(header));
+        copy_bytes(payload + sizeof(header), piece->data + done, part);
+        done += part;
+    } while (done < piece->size);
+    /* rofi_wait() covers messages. A collective is complete when its own answer comes. */
+    if (tag == MESSAGE_TAG)
+        visit.peer->last_command = next_serial(visit.peer);
+    leave(visit, piece->size, THEN_RETURN);
+}
+
+void fabric_grant(unsigned pe, uint64_t tag, uint64_t read)
+{
+    struct visit visit = arrive(pe);
+    struct command credit = {COMMAND_CREDIT, .where = tag};
+
+    memcpy(command_add(visit.peer, BATCH, credit, sizeof(read)), &read, sizeof(read));
+    leave(visit, 0, THEN_RETURN);
+}
+
+void fabric_announce_release(unsigned pe, size_t offset)
+{
+    struct visit visit = arrive(pe);
+
+    add_write(visit.peer, (struct command){COMMAND_RELEASE, .where = offset}, 0);
+    leave(visit, 0, THEN_RETURN);
+}

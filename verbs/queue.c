@@ -1,0 +1,192 @@
+/* From a peer's queues into libfabric, and back out as completions. */
+#include "verbs/command.h"
+
+#include <poll.h>
+#include <rdma/fi_rma.h>
+
+#define COMPLETIONS_AT_ONCE 32
+/* A transfer is mostly lost because its PE died or aborted, which the lifeline explains better. */
+#define EXPLANATION_MS 500
+
+static struct batch_header *header_of(struct parcel *batch)
+{
+    return (struct batch_header *)batch->data;
+}
+
+void enqueue(struct peer *peer, struct parcel *parcel)
+{
+    queue_push(parcel->use.kind == REPLIES ? &peer->urgent : &peer->ordered, parcel);
+    enrol(&net.active, peer, &peer->listed_active);
+}
+
+void seal_batch(struct peer *peer)
+{
+    if (!peer->batch)
+        return;
+    header_of(peer->batch)->serial = net.serial;
+    if (header_of(peer->batch)->wants_ack)
+        peer->ack_asked = net.serial;
+    enqueue(peer, peer->batch);
+    peer->batch = NULL;
+}
+
+void seal_replies(struct peer *peer)
+{
+    if (peer->replies)
+        enqueue(peer, peer->replies);
+    peer->replies = NULL;
+}
+
+struct parcel *batch_open(struct peer *peer, enum parcel_kind kind)
+{
+    struct parcel **slot = kind == BATCH ? &peer->batch : &peer->replies;
+
+    if (*slot) {
+        (kind == BATCH ? seal_batch : seal_replies)(peer);
+        post_queued(peer);
+    }
+    *slot = parcel_take(&net.large, peer, kind);
+    (*slot)->use.size = sizeof(struct batch_header);
+    *header_of(*slot) = (struct batch_header){.secret = job.secret, .from = (uint16_t)job.pe};
+    enrol(&net.active, peer, &peer->listed_active);
+    return *slot;
+}
+
+void ask_for_ack(struct peer *peer)
+{
+    if (MAX(peer->ack_asked, peer->acked) >= peer->last_command)
+        return;
+    header_of(peer->batch ? peer->batch : batch_open(peer, BATCH))->wants_ack = true;
+    seal_batch(peer);
+}
+
+static void lose(const struct parcel *parcel, int err)
+{
+    if (net.hangups_expected)
+        return;
+    poll(NULL, 0, EXPLANATION_MS);
+    job_fail("a transfer to PE %u over %s was lost: %s", parcel->use.pe, fabric_name(),
+             libfabric.strerror(err));
+}
+
+/* No completion flag but the plain one: on tcp, the stronger ones each cost a round trip. */
+static ssize_t post(struct peer *peer, struct parcel *parcel)
+{
+    struct parcel_use *use = &parcel->use;
+    struct iovec local = {use->local, use->size};
+
+    if (use->kind == RDMA_WRITE || use->kind == RDMA_READ) {
+        struct fi_rma_iov remote = {use->remote, use->size, use->key};
+        struct fi_msg_rma transfer = {&local, &use->descriptor, 1, peer->address, &remote,
+                                      1,      parcel,           0};
+
+        if (use->needs_ack > peer->acked)
+            return -FI_EAGAIN;
+        return use->kind == RDMA_WRITE ? fi_writemsg(net.endpoint, &transfer, FI_COMPLETION)
+                                       : fi_readmsg(net.endpoint, &transfer, FI_COMPLETION);
+    }
+    header_of(parcel)->acked = peer->applied;
+    header_of(parcel)->sequence = peer->batches_sent;
+
+    struct fi_msg message = {&local, &use->descriptor, 1, peer->address, parcel, 0};
+    ssize_t err = fi_sendmsg(net.endpoint, &message, FI_COMPLETION);
+    peer->batches_sent += !err;
+    return err;
+}
+
+static void post_from(struct peer *peer, struct queue *queue)
+{
+    while (queue->first) {
+        ssize_t err = post(peer, queue->first);
+
+        if (err == -FI_EAGAIN)
+            return;
+        if (err)
+            lose(queue->first, (int)-err);
+        queue->first = queue->first->next;
+    }
+}
+
+void post_queued(struct peer *peer)
+{
+    post_from(peer, &peer->urgent);
+    post_from(peer, &peer->ordered);
+}
+
+static void post_active(void)
+{
+    for (unsigned i = net.active.count; i--;) {
+        struct peer *peer = net.active.peer[i];
+
+        post_queued(peer);
+        if (!peer->ordered.first && peer->batch) { /* behind a queue, a batch may as well grow */
+            seal_batch(peer);
+            post_queued(peer);
+        }
+        if (!peer->ordered.first && !peer->urgent.first) {
+            peer->listed_active = false;
+            net.active.peer[i] = net.active.peer[--net.active.count];
+        }
+    }
+}
+
+static void post_receives(void)
+{
+    for (struct parcel *parcel; (parcel = net.idle_receives.first);) {
+        ssize_t err = fi_recv(net.endpoint, parcel->data, net.large.capacity,
+                              parcel->pool_descriptor, FI_ADDR_UNSPEC, parcel);
+
+        if (err == -FI_EAGAIN)
+            return;
+        if (err)
+            job_fail("%s cannot receive: %s", fabric_name(), libfabric.strerror((int)-err));
+        net.idle_receives.first = parcel->next;
+    }
+}
+
+static void complete(struct parcel *parcel, size_t received)
+{
+    if (parcel->use.kind == RECEIVE) {
+        parcel->use.size = received;
+        batch_arrived(parcel);
+    } else if (parcel->use.kind == BATCH || parcel->use.kind == REPLIES) {
+        parcel_give_back(parcel);
+    } else {
+        transfer_done(parcel);
+    }
+}
+
+static void read_failure(void)
+{
+    struct fi_cq_err_entry failure = {0};
+
+    if (fi_cq_readerr(net.completions, &failure, 0) != 1 || !failure.op_context)
+        return;
+
+    /* Anyone can make a receive fail. If it was a peer's batch, that peer has lost a transfer. */
+    struct parcel *parcel = failure.op_context;
+    if (parcel->use.kind == RECEIVE)
+        queue_push(&net.idle_receives, parcel);
+    else
+        lose(parcel, failure.err);
+}
+
+bool make_progress(void)
+{
+    struct fi_cq_msg_entry done[COMPLETIONS_AT_ONCE];
+
+    /* Both before and not after, so that a caller sees what has arrived without delay. */
+    post_active();
+    post_receives();
+
+    ssize_t count = fi_cq_read(net.completions, done, COUNT_OF(done));
+    if (count == -FI_EAGAIN)
+        return false;
+    if (count == -FI_EAVAIL)
+        read_failure();
+    else if (count < 0)
+        job_fail("%s has failed: %s", fabric_name(), libfabric.strerror((int)-count));
+    for (ssize_t i = 0; i < count; i++)
+        complete(done[i].op_context, done[i].len);
+    return true;
+}

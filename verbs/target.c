@@ -1,0 +1,184 @@
+/* Applying received batches. Nothing in one is trusted until it has been checked. */
+#include "core/release.h"
+#include "verbs/command.h"
+
+/* A region that @from shares with this PE. It serves peers even after this PE has released it. */
+static const struct region *shared_region(const struct peer *from, uint64_t offset)
+{
+    const struct region *region = region_at_offset(offset);
+
+    return region && region->window[from->pe].address ? region : NULL;
+}
+
+static char *own_memory(const struct peer *from, const struct command *command)
+{
+    const struct region *region = shared_region(from, command->where);
+
+    if (!region ||
+        !fits(command->where - region->offset, command->size, region->window[job.pe].size))
+        return NULL;
+    return region->base + (command->where - region->offset);
+}
+
+static char *add_reply(struct peer *peer, uint32_t size)
+{
+    return command_add(peer, REPLIES, (struct command){COMMAND_REPLY, .size = size}, size);
+}
+
+static size_t payload_size(const struct command *command)
+{
+    switch (command->kind) {
+    case COMMAND_PUT:
+    case COMMAND_REPLY:
+        return command->size;
+    case COMMAND_ATOMIC:
+        return command->op < OP_COUNT ? (size_t)command->size * operand_count(command->op) : 0;
+    case COMMAND_PIECE:
+        return sizeof(struct piece_header) + command->size;
+    case COMMAND_CREDIT:
+        return sizeof(uint64_t);
+    default:
+        return 0;
+    }
+}
+
+static bool run_atomic(struct peer *peer, const struct command *command, const char *payload)
+{
+    char *target = own_memory(peer, command);
+
+    if (!target || !op_applies(command->type, command->op, ALL_OPS))
+        return false;
+
+    unsigned unit = datatypes[command->type].size, operands = operand_count(command->op);
+    if ((command->where | command->size) & (unit - 1))
+        return false;
+    apply_atomic(target, &(struct atomic){
+                             .type = command->type,
+                             .op = command->op,
+                             .count = command->size >> __builtin_ctz(unit),
+                             .value = operands > 0 ? payload : NULL,
+                             .compare = operands > 1 ? payload + command->size : NULL,
+                             .result = command->fetches ? add_reply(peer, command->size) : NULL,
+                         });
+    return true;
+}
+
+static bool run_reply(struct peer *peer, const struct command *command, const char *payload)
+{
+    if (peer->fetches_done == peer->fetches_started ||
+        fetch_at(peer, peer->fetches_done)->size != command->size)
+        return false;
+    copy_bytes(fetch_at(peer, peer->fetches_done++)->to, payload, command->size);
+    peer->backlog -= command->size + FETCH_COST;
+    return true;
+}
+
+static bool run_piece(struct peer *peer, const struct command *command, const char *payload)
+{
+    struct piece_header header;
+
+    memcpy(&header, payload, sizeof(header));
+    if (header.remaining < command->size || header.remaining > LONGEST_MESSAGE)
+        return false;
+    pipe_deliver(
+        peer->pe, command->where,
+        &(struct piece){header.label, header.remaining, payload + sizeof(header), command->size});
+    return true;
+}
+
+static bool run_release(const struct peer *peer, const struct command *command)
+{
+    const struct region *region = shared_region(peer, command->where);
+
+    if (!region || region->offset != command->where)
+        return false;
+    release_count(job.pe, region->offset, region->team->size);
+    return true;
+}
+
+static bool run(struct peer *peer, const struct command *command, const char *payload)
+{
+    char *memory;
+
+    switch (command->kind) {
+    case COMMAND_PUT:
+        if ((memory = own_memory(peer, command)))
+            apply_put(memory, payload, command->size);
+        return memory;
+    case COMMAND_GET:
+        if ((memory = own_memory(peer, command)))
+            apply_get(add_reply(peer, command->size), memory, command->size);
+        return memory;
+    case COMMAND_ATOMIC:
+        return run_atomic(peer, command, payload);
+    case COMMAND_REPLY:
+        return run_reply(peer, command, payload);
+    case COMMAND_PIECE:
+        return run_piece(peer, command, payload);
+    case COMMAND_CREDIT:
+        pipe_grant(peer->pe, command->where, *(const uint64_t *)payload);
+        return true;
+    case COMMAND_RELEASE:
+        return run_release(peer, command);
+    default:
+        return false;
+    }
+}
+
+bool batch_apply(struct peer *peer, const char *batch, size_t size)
+{
+    const struct batch_header *header = (const struct batch_header *)batch;
+
+    for (size_t at = sizeof(*header); at < size;) {
+        const struct command *command = (const struct command *)(batch + at);
+
+        if (size - at < sizeof(*command) || command->size > largest_payload())
+            return false;
+
+        size_t payload = align_up(payload_size(command), 8);
+        at += sizeof(*command);
+        if (payload > size - at || !run(peer, command, batch + at))
+            return false;
+        at += payload;
+    }
+    peer->batches_applied++;
+    peer->applied = MAX(peer->applied, header->serial);
+    peer->acked = MAX(peer->acked, header->acked);
+    if (header->wants_ack && !peer->replies)
+        batch_open(peer, REPLIES); /* every header acknowledges, so an empty batch will do */
+    seal_replies(peer);
+    return true;
+}
+
+/* Removes the batch whose turn it is from those that came early. */
+static struct parcel *take_next(struct peer *peer)
+{
+    for (struct parcel **link = &peer->early, *parcel; (parcel = *link); link = &parcel->next) {
+        if (((const struct batch_header *)parcel->data)->sequence == peer->batches_applied) {
+            *link = parcel->next;
+            return parcel;
+        }
+    }
+    return NULL;
+}
+
+void batch_arrived(struct parcel *parcel)
+{
+    const struct batch_header *header = (const struct batch_header *)parcel->data;
+
+    if (parcel->use.size < sizeof(*header) || header->secret != job.secret ||
+        header->from >= job.npes || !net.peers[header->from]) {
+        queue_push(&net.idle_receives, parcel); /* a stranger's */
+        return;
+    }
+
+    struct peer *peer = net.peers[header->from];
+    parcel->next = peer->early;
+    peer->early = parcel;
+    while ((parcel = take_next(peer))) {
+        if (!batch_apply(peer, parcel->data, parcel->use.size))
+            job_fail("PE %u sent a command that is malformed or out of bounds", peer->pe);
+        queue_push(&net.idle_receives, parcel);
+    }
+    post_queued(peer);
+}

@@ -1,0 +1,103 @@
+/* The RDMA lane. */
+#include "verbs/network.h"
+
+static void issue(struct peer *peer, struct parcel *parcel, uint64_t remote, uint64_t key,
+                  size_t size)
+{
+    struct parcel_use *use = &parcel->use;
+
+    use->remote = remote;
+    use->key = key;
+    use->size = size;
+    use->serial = next_serial(peer);
+    *(peer->transfers.first ? &peer->transfers.last->use.next_transfer : &peer->transfers.first) =
+        parcel;
+    peer->transfers.last = parcel;
+    if (use->kind == RDMA_READ) {
+        peer->last_read = use->serial;
+    } else if (net.hardware) {
+        peer->last_write = use->serial;
+        peer->probe_address = remote;
+        peer->probe_key = key;
+    }
+    enqueue(peer, parcel);
+}
+
+/* What libfabric needs to use the caller's memory in place. */
+static int borrow(void **descriptor, struct registration **loan, enum parcel_kind kind,
+                  const char *local, size_t size)
+{
+    const struct region *region = region_at(local);
+    int err = 0;
+
+    if (!(net.info->domain_attr->mr_mode & FI_MR_LOCAL))
+        return 0;
+    if (region && region->registration &&
+        region_covers(region, (size_t)(local - region->base), size, job.pe))
+        *descriptor = region->registration->descriptor;
+    else if (size <= net.large.capacity) /* copying is cheaper than pinning */
+        return -EAGAIN;
+    else if (!(err = memory_register(loan, local, size, kind == RDMA_READ ? FI_READ : FI_WRITE)))
+        *descriptor = (*loan)->descriptor;
+    return err;
+}
+
+int transfer_start(enum parcel_kind kind, const struct window *window, size_t at, char *local,
+                   size_t size, struct peer *peer)
+{
+    bool by_address = net.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
+    uint64_t remote = (by_address ? window->address : 0) + at;
+    struct registration *loan = NULL;
+    void *descriptor = NULL;
+    int err = size <= SMALL_PARCEL ? -EAGAIN : borrow(&descriptor, &loan, kind, local, size);
+    bool copied = err == -EAGAIN;
+
+    if (err && !copied)
+        return err;
+    ask_for_ack(peer);
+    seal_batch(peer);
+    for (size_t done = 0, part; done < size; done += part) {
+        struct pool *pool = copied && size > SMALL_PARCEL ? &net.large : &net.small;
+        struct parcel *parcel = parcel_take(pool, peer, kind);
+
+        part = MIN(size - done, net.largest_transfer);
+        parcel->use.needs_ack = peer->last_command;
+        if (!copied) {
+            parcel->use.local = local + done;
+            parcel->use.descriptor = descriptor;
+            parcel->use.loan = done + part == size ? loan : NULL;
+        } else if (kind == RDMA_WRITE) {
+            memcpy(parcel->data, local, size);
+        } else {
+            parcel->use.copy_to = local;
+        }
+        issue(peer, parcel, remote + done, window->key, part);
+    }
+    return 0;
+}
+
+void transfer_prove_writes(struct peer *peer)
+{
+    if (peer->last_read < peer->last_write)
+        issue(peer, parcel_take(&net.small, peer, RDMA_READ), peer->probe_address, peer->probe_key,
+              1);
+}
+
+/* Transfers may complete in any order, and are retired in the order of issue. */
+void transfer_done(struct parcel *parcel)
+{
+    struct peer *peer = net.peers[parcel->use.pe];
+
+    parcel->use.done = true;
+    while ((parcel = peer->transfers.first) && parcel->use.done) {
+        const struct parcel_use *use = &parcel->use;
+
+        if (use->copy_to)
+            memcpy(use->copy_to, parcel->data, use->size);
+        if (use->kind == RDMA_READ)
+            peer->proven = use->serial;
+        memory_deregister(use->loan);
+        peer->transfers.first = use->next_transfer;
+        parcel_give_back(parcel);
+    }
+}
