@@ -81,7 +81,7 @@ ALWAYS_INLINE int check_team(struct team **team, const uint64_t *pes, uint64_t n
 
 int rofi_init(const char *providers, const char *domains)
 {
-    return RESULT(job.state == JOB_UNSTARTED ? job_start(providers, domains) : explain_state());
+    return RESULT(job.state == JOB_UNSTARTED ? start_job(providers, domains) : explain_state());
 }
 
 ALWAYS_INLINE void complete_all(void)
@@ -98,7 +98,7 @@ int rofi_finit(void)
 
     if (!err) {
         complete_all();
-        job_finish();
+        finish_job();
     }
     return RESULT(err);
 }
@@ -115,7 +115,7 @@ unsigned rofi_get_id(void)
 
 const char *rofi_get_provider(unsigned pe)
 {
-    return RESULT(check_job()) || RESULT(check_pe(pe)) ? NULL : job_route(pe);
+    return RESULT(check_job()) || RESULT(check_pe(pe)) ? NULL : route_name(pe);
 }
 
 void rofi_abort(int status)

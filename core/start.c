@@ -132,7 +132,7 @@ static int join(struct meeting *meeting, int err)
     return 0;
 }
 
-int job_start(const char *providers, const char *domains)
+int start_job(const char *providers, const char *domains)
 {
     /* A program may try again with other arguments, which needs the same launcher connection. */
     static bool launcher_open;
@@ -159,7 +159,7 @@ int job_start(const char *providers, const char *domains)
     return 0;
 }
 
-void job_finish(void)
+void finish_job(void)
 {
     job.state = JOB_FINISHED;
     fabric_expect_hangups();
@@ -167,7 +167,7 @@ void job_finish(void)
     take_down();
 }
 
-const char *job_route(unsigned pe)
+const char *route_name(unsigned pe)
 {
     return heap.of[pe] ? "shm" : fabric_name();
 }
