@@ -111,12 +111,18 @@ struct process *job_start(struct job job)
     return &current;
 }
 
+void job_finish(void)
+{
+    process_finish(&current);
+    if (current.status == STATUS_SKIPPED)
+        cr_skip_test("%.*s%s", (int)strcspn(current.out, "\n"), current.out, current.err);
+    JOB_ASSERT(!current.timed_out);
+}
+
 struct process *job_run(struct job job)
 {
-    process_finish(job_start(job));
-    if (current.status == STATUS_SKIPPED)
-        cr_skip_test("%.*s", (int)strcspn(current.out, "\n"), current.out);
-    JOB_ASSERT(!current.timed_out);
+    job_start(job);
+    job_finish();
     return &current;
 }
 

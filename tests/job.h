@@ -64,6 +64,7 @@ const struct backend *backend(void); /* the running test's */
 
 /* A test has one job at a time, which these start and report on. */
 struct process *job_start(struct job job);
+void job_finish(void); /* skips the test if the job says so, and fails it if time ran out */
 struct process *job_run(struct job job);
 
 /* Runs a job that must exit 0 with nothing on stderr. */

@@ -1,4 +1,5 @@
 /* Barriers, broadcast, allgather and allreduce. */
+#include "tests/scenarios/collectives.h"
 #include "tests/scenarios/reference.h"
 
 #define EVEN_PES 0x5555555555555555ULL
@@ -16,7 +17,7 @@ static const uint64_t *list_of(const struct team *team)
     return team->count == npes && me % 2 ? NULL : team->pes;
 }
 
-static void check_broadcast(uint64_t members, size_t size, unsigned root)
+void check_broadcast(uint64_t members, size_t size, unsigned root)
 {
     struct team team = team_of(members);
     char *data = buffer(size + 2);
@@ -29,7 +30,7 @@ static void check_broadcast(uint64_t members, size_t size, unsigned root)
     free(data);
 }
 
-static void check_allgather(uint64_t members, size_t size, bool in_place)
+void check_allgather(uint64_t members, size_t size, bool in_place)
 {
     struct team team = team_of(members);
     char *all = buffer(team.count * size + 2), *apart = buffer(size);
@@ -56,8 +57,8 @@ static void drop_signs_of_zeros(char *elements, size_t count, rofi_datatype_t ty
     free(zeros);
 }
 
-static void check_allreduce(uint64_t members, size_t count, rofi_datatype_t type,
-                            rofi_atomic_op_t op, bool in_place)
+void check_allreduce(uint64_t members, size_t count, rofi_datatype_t type, rofi_atomic_op_t op,
+                     bool in_place)
 {
     struct team team = team_of(members);
     size_t size = count * element_size(type);

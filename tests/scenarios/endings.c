@@ -1,0 +1,246 @@
+/* Jobs that end badly, or look as if they might. tests/failures.c judges them. */
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "tests/scenarios/scenario.h"
+
+#define LINGER_SECONDS "8" /* longer than a job may take to end */
+
+/* The argument is "PE,HOW,WHERE": who ends and how, and what the others are doing. */
+static unsigned victim;
+static char how[16], where[16];
+
+static bool is(const char *word, const char *expected)
+{
+    return !strcmp(word, expected);
+}
+
+static void leave_children_behind(void)
+{
+    pid_t child;
+
+    close(STDOUT_FILENO);
+    close(STDERR_FILENO);
+    OK(posix_spawnp(&child, "sleep", NULL, NULL, (char *[]){"sleep", LINGER_SECONDS, NULL},
+                    environ));
+    if (!fork()) {
+        sleep((unsigned)strtoul(LINGER_SECONDS, NULL, 10));
+        _exit(0);
+    }
+}
+
+static void end(void)
+{
+    printf("ending\n");
+    if (is(how, "exit"))
+        exit(0);
+    if (!strncmp(how, "abort", 5)) {
+        printf("unflushed");
+        rofi_abort((int)strtol(how + 5, NULL, 10));
+    }
+    if (is(how, "orphan"))
+        leave_children_behind();
+    raise(SIGKILL);
+}
+
+static void *end_soon(void *unused)
+{
+    sleep_ms(50);
+    end();
+    return unused;
+}
+
+static void keep_busy(char *shared, size_t size)
+{
+    static char data[MIB];
+
+    for (;; sched_yield()) {
+        if (is(where, "barrier"))
+            rofi_barrier();
+        if (is(where, "allocation"))
+            OK(rofi_release(region(size)));
+        if (is(where, "reduction"))
+            OK(rofi_allreduce(data, data, size, ROFI_DATATYPE_INT8, ROFI_ATOMIC_OP_SUM, NULL, 0));
+        if (is(where, "transfer"))
+            OK((me % 2 ? rofi_iput : rofi_iget)(shared, shared, size, me == victim ? right : victim,
+                                                0));
+        if (is(where, "receive"))
+            OK(rofi_recv(data, size, 0));
+        if (is(where, "finit") && me != victim)
+            leave();
+    }
+}
+
+/* The library is done with the launcher once the PEs have met, and then closes this socket. */
+static void *end_when_met(void *socket)
+{
+    int fd = (int)number_setting("PMI_FD", 0);
+    struct stat state;
+
+    SPIN_UNTIL(fstat(fd, &state) || state.st_ino != ((struct stat *)socket)->st_ino);
+    end();
+    return NULL;
+}
+
+SCENARIO(one_pe_ends, .pes = {2}, .traits = DRIVEN | OWN_INIT)
+{
+    static struct stat socket;
+    char *rest;
+    pthread_t thread;
+
+    victim = (unsigned)strtoul(argument, &rest, 10);
+    CHECK(sscanf(rest, ",%15[^,],%15s", how, where) == 2);
+    if (is(where, "init")) {
+        OK(fstat((int)number_setting("PMI_FD", 0), &socket));
+        if (number_setting("PMI_RANK", 0) == victim)
+            OK(pthread_create(&thread, NULL, end_when_met, &socket));
+        if (rofi_init(NULL, NULL))
+            exit(1);
+        keep_busy(NULL, 0);
+    }
+    join();
+    char *shared = region(MIB);
+    exercise();
+    rofi_barrier();
+    /* A kill strikes in the middle of a call; a program that ends itself does so between them. */
+    if (me == victim && is(how, "kill"))
+        OK(pthread_create(&thread, NULL, end_soon, NULL));
+    else if (me == victim)
+        end_soon(NULL);
+    keep_busy(shared, MIB);
+}
+
+SCENARIO(runs_until_killed, .pes = {2}, .traits = DRIVEN)
+{
+    pid_t pids[MAX_PES] = {0}, mine = getpid();
+
+    memset(region(MIB), 1, MIB);
+    OK(rofi_allgather(pids, &mine, sizeof mine, NULL, 0));
+    for (unsigned pe = 0; me == 0 && pe < npes; pe++)
+        printf(pe < npes - 1 ? "%d " : "%d running\n", pids[pe]);
+    for (;;)
+        exercise();
+}
+
+static bool is_stopped(pid_t pid)
+{
+    char path[64], state = 0;
+
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "r");
+    CHECK(file && fscanf(file, "%*s %*s %c", &state) == 1);
+    fclose(file);
+    return state == 'T';
+}
+
+/* PE 1, which every bed puts on the same host, stops PE 0 and gets its process id. */
+static pid_t stop_pe_0(void)
+{
+    pid_t pid = getpid();
+
+    OK(rofi_broadcast(&pid, sizeof pid, 0, NULL, 0));
+    rofi_barrier();
+    if (me == 1) {
+        sleep_ms(200); /* until nothing is outstanding */
+        OK(rofi_wait());
+        OK(kill(pid, SIGSTOP));
+        SPIN_UNTIL(is_stopped(pid));
+    }
+    return pid;
+}
+
+/* The others send enough to fill every buffer, as a full connection can look dead too. */
+SCENARIO(one_pe_is_stopped, .pes = {3}, .traits = DRIVEN)
+{
+    size_t size = scaled(16 * MIB);
+    char *shared = region(npes * size);
+    pid_t pid = stop_pe_0();
+
+    fill(shared + me * size, size, me);
+    sleep_ms(me > 1 ? 400 : 0);
+    OK(rofi_put(shared + me * size, shared + me * size, me ? size : 0, 0, 0));
+    if (me == 1) {
+        sleep_ms(3000);
+        OK(kill(pid, SIGCONT));
+    }
+    rofi_barrier();
+    for (unsigned pe = 0; me == 0 && pe < npes; pe++)
+        CHECK(filled(shared + pe * size, size, pe));
+    retire(shared);
+}
+
+SCENARIO(stopped_target_serves_transfers, .pes = {2}, .traits = DRIVEN)
+{
+    const size_t size = 2 * MIB + 3;
+    char *shared = region(size), *data = buffer(size);
+
+    exercise();
+    pid_t pid = stop_pe_0();
+    if (me == 1) {
+        fill(data, size, 1);
+        OK(rofi_iput(shared, data, size, 0, 0));
+        memset(data, 0, size);
+        OK(rofi_iget(data, shared, size, 0, 0));
+        CHECK(filled(data, size, 1) && is_stopped(pid));
+        OK(kill(pid, SIGCONT));
+    }
+    rofi_barrier();
+    CHECK(me || filled(shared, size, 1));
+    retire(shared);
+    free(data);
+}
+
+/* The last PE is late for each kind of collective, by several times ROFI_HANG_REPORT. */
+SCENARIO(one_pe_is_late, .pes = {3}, .traits = DRIVEN)
+{
+    char culprit[32];
+
+    snprintf(culprit, sizeof culprit, "waiting for PE %u", npes - 1);
+    for (int kind = 0; kind < 3; kind++) {
+        int named = 0, total = 0;
+
+        rofi_barrier();
+        sleep_ms(me == npes - 1 ? 900 : 0);
+        capture_stderr();
+        if (kind == 0)
+            rofi_barrier();
+        if (kind == 1)
+            OK(rofi_release(region(8)));
+        if (kind == 2)
+            OK(rofi_allreduce(&total, &named, 1, ROFI_DATATYPE_INT32, ROFI_ATOMIC_OP_SUM, NULL, 0));
+        const char *printed = captured_stderr();
+
+        CHECK(strchr(printed, '\n') == strrchr(printed, '\n'), "more than once: %s", printed);
+        named = strstr(printed, culprit) != NULL;
+        OK(rofi_allreduce(&total, &named, 1, ROFI_DATATYPE_INT32, ROFI_ATOMIC_OP_SUM, NULL, 0));
+        CHECK(total > 0, "kind %d printed \"%s\"", kind, printed);
+    }
+}
+
+SCENARIO(children_disturb_nothing, .pes = {2})
+{
+    const size_t size = 300 * KIB;
+    char *shared = region(size), *data = buffer(size);
+    int status = -1;
+
+    for (unsigned round = 0; round < 3; round++) {
+        fill(data, size, round);
+        OK(rofi_put(shared, data, size, right, 0));
+        pid_t child = fork();
+        if (!child && round == 0)
+            raise(SIGKILL);
+        if (!child && round == 1)
+            execlp("true", "true", NULL);
+        if (!child)
+            exit(0);
+        CHECK(waitpid(child, &status, 0) == child && status == (round ? 0 : SIGKILL));
+        rofi_barrier();
+        CHECK(filled(shared, size, round));
+        exercise();
+    }
+    retire(shared);
+    free(data);
+}
