@@ -1,0 +1,110 @@
+"""Who is timed, and how each is launched. A contestant's figure is that of its best setup."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rows import HUGE, Row
+
+PEERS = {"openmpi": "Open MPI", "openshmem": "OpenSHMEM", "mpich": "MPICH"}
+NAMES = {"rofi": "rofi", **PEERS, "floor": "Floor"}
+COMPILERS = {"openmpi": "mpicc.openmpi", "openshmem": "oshcc", "mpich": "mpicc.mpich"}
+CORES = 2
+
+
+@dataclass(frozen=True)
+class Setup:
+    contestant: str
+    label: str
+    directory: str  # of its programs
+    launcher: tuple[str, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict, compare=False)
+
+
+def is_pinned(row: Row) -> bool:
+    return row.pes <= CORES and not row.threaded
+
+
+def open_mpi_launcher(program: str, row: Row, **parameters: str) -> tuple[str, ...]:
+    parameters |= {
+        "mpi_yield_when_idle": str(int(row.pes > CORES)),
+        "btl_tcp_if_include": "lo",
+        "oob_tcp_if_include": "lo",
+        "odls_base_sigkill_timeout": "0",  # Or a failed job lingers for two seconds.
+    }
+    settings = [word for name, value in parameters.items() for word in ("--mca", name, value)]
+    binding = "core" if is_pinned(row) else "none"
+    return (
+        program,
+        "--allow-run-as-root",
+        "--oversubscribe",
+        "-n",
+        str(row.pes),
+        "--bind-to",
+        binding,
+        *settings,
+    )
+
+
+def floors(row: Row) -> list[Setup]:
+    if row.backend == "tcp":
+        return [Setup("floor", "socket", "socket")]
+    if f"size={HUGE}" not in row.case:
+        return [Setup("floor", "memory", "memory")]
+    # Which kind of store wins depends on the machine, so make memcpy try each.
+    tunable = "glibc.cpu.x86_non_temporal_threshold"
+    return [
+        Setup("floor", label, "memory", (), {"GLIBC_TUNABLES": f"{tunable}={threshold:#x}"})
+        for label, threshold in (("cached stores", HUGE * 8), ("streaming stores", HUGE // 8))
+    ]
+
+
+def peers(row: Row) -> list[Setup]:
+    # Naming the transport spares Open MPI the search for networks, and keeps tcp off shared memory.
+    on_tcp = row.backend == "tcp"
+    btl = "self,tcp" if on_tcp else "self,vader"
+    ucx = {"UCX_TLS": "self,tcp" if on_tcp else "self,sm", "UCX_NET_DEVICES": "lo"}
+    any_ucx = {"opal_common_ucx_tls": "any", "opal_common_ucx_devices": "any"}
+    mpirun = "mpirun.openmpi"
+    hydra = (
+        "mpiexec.mpich",
+        "-hosts",
+        "127.0.0.1",
+        "-n",
+        str(row.pes),
+        "-bind-to",
+        "core" if is_pinned(row) else "none",
+    )
+    return [
+        Setup(
+            "openmpi",
+            "ob1",
+            "openmpi",
+            open_mpi_launcher(mpirun, row, pml="ob1", btl=btl, osc="pt2pt" if on_tcp else "sm"),
+        ),
+        Setup(
+            "openmpi",
+            "ucx",
+            "openmpi",
+            open_mpi_launcher(mpirun, row, pml="ucx", btl="self", osc="ucx", **any_ucx),
+            ucx,
+        ),
+        # Its barrier is MPI's. Without the patcher, it does not crash in shmem_finalize.
+        Setup(
+            "openshmem",
+            "ucx",
+            "openshmem",
+            open_mpi_launcher("oshrun", row, pml="ob1", btl=btl, memory="^patcher"),
+            ucx | {"SHMEM_SYMMETRIC_SIZE": "1G"},
+        ),
+        Setup("mpich", "ucx", "mpich", hydra, ucx | {"MPIR_CVAR_NOLOCAL": str(int(on_tcp))}),
+    ]
+
+
+def setups(row: Row, prefix: Path) -> list[Setup]:
+    binding = ("--bind", "core") if is_pinned(row) else ()
+    rofirun = (str(prefix / "bin/rofirun"), "-n", str(row.pes), *binding)
+    found = [Setup("rofi", row.backend, "rofi", rofirun, {"ROFI_PROVIDER": row.backend})]
+    if row.peers:
+        has_program = row.program in ("workload", "launch")
+        found += [s for s in peers(row) if has_program or s.contestant != "openshmem"]
+    return found + (floors(row) if row.floor else [])

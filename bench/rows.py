@@ -1,0 +1,167 @@
+"""The rows that `make bench` times, each with its goal."""
+
+from dataclasses import dataclass
+
+KIB, MIB = 1 << 10, 1 << 20
+HUGE = 32 * MIB
+
+
+@dataclass(frozen=True)
+class Goal:
+    """At most one field is set. A row is also met within 15% of its floor."""
+
+    text: str
+    speedup: float | None = None  # over the fastest peer
+    limit: float | None = None  # on the figure, or on its ratio to the row named by `of`
+    of: str | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    backend: str
+    name: str
+    case: str  # an argument of the workload, or the arguments of another program
+    goal: Goal | None = None
+    pes: int = 2
+    floor: bool = False
+    strict: bool = False  # A figure well under the floor did not do the job, and is discarded.
+    program: str = "workload"  # or "launch", or an example's name
+    unit: str = "s"  # or "bytes" or "core"; those are measured in the first round only
+    peers: bool = True
+
+    @property
+    def threaded(self) -> bool:
+        return " threads=" in self.case
+
+
+def faster(speedup: float) -> Goal:
+    return Goal(f"{speedup:g}×", speedup=speedup)
+
+
+def level(percent: int = 15) -> Goal:
+    return Goal(f"within {percent}%", speedup=1 / (1 + percent / 100))
+
+
+def size_name(size: int) -> str:
+    for unit, name in (MIB, "MiB"), (KIB, "KiB"):
+        if size % unit == 0:
+            return f"{size // unit} {name}"
+    return f"{size:,} B"
+
+
+FLOOR = Goal("floor")
+NOT_BEHIND = Goal("not behind", speedup=1)
+PING_PONG = "Put ping-pong, one way"
+
+
+def shared_memory() -> list[Row]:
+    def row(name: str, case: str, goal: Goal, strict: bool = False) -> Row:
+        return Row("shm", name, case, goal, floor=True, strict=strict)
+
+    ops = "put", "get"
+    return [
+        *(row(f"8 B {op}, streamed", f"{op} stream=1024", faster(4)) for op in ops),
+        row("8 B blocking put", "put", faster(2), strict=True),
+        row("8 B blocking get", "get", faster(4)),
+        row("Fetch-add, then wait", "fetch_add", faster(2), strict=True),
+        row(PING_PONG, "ping_pong", FLOOR),
+        row("Barrier", "barrier", faster(2)),
+        Row("shm", "Barrier, 8 PEs on 2 cores", "barrier", faster(2), pes=8),
+        row("4 KiB put, streamed", "put size=4096 stream=1024 slots=2", faster(1.4)),
+        *(row(f"1 MiB {op}", f"{op} size={MIB}", FLOOR) for op in ops),
+        *(
+            row(f"32 MiB {op}, target busy", f"{op} size={HUGE} local=1 busy=1", FLOOR)
+            for op in ops
+        ),
+        *(
+            Row("shm", f"32 MiB {op}, target waiting", f"{op} size={HUGE} local=1", faster(1.5))
+            for op in ops
+        ),
+        Row("shm", "Allocate 1 MiB, touch, release", "allocate", faster(10)),
+        Row("shm", "Launch, init, finish, 4 PEs", "", faster(10), pes=4, program="launch"),
+        *runtime_support("shm", small=faster(2)),
+        Row(
+            "shm",
+            "Memory that init adds, per PE",
+            "resident own=1",
+            under(2 * MIB, "2 MiB"),
+            pes=8,
+            unit="bytes",
+        ),
+        cpu("shm", "CPU while 2 s in a barrier", "cpu", 5),
+    ]
+
+
+def tcp() -> list[Row]:
+    def row(name: str, case: str, goal: Goal, strict: bool = True) -> Row:
+        return Row("tcp", name, case, goal, floor=True, strict=strict)
+
+    return [
+        row("8 B put, streamed", "put stream=1024", faster(2), strict=False),
+        row("8 B get, streamed", "get stream=1024", faster(50), strict=False),
+        row("4 KiB put, streamed", "put size=4096 stream=1024 slots=256", faster(3), strict=False),
+        row(PING_PONG, "ping_pong", level()),
+        row("8 B blocking put", "put", level()),
+        row("8 B blocking get", "get", level()),
+        row("Fetch-add, then wait", "fetch_add", level()),
+        row("Barrier", "barrier", level(20)),
+        row("1 MiB put", f"put size={MIB}", NOT_BEHIND, strict=False),
+        Row(
+            "tcp",
+            "Ping-pong on plain memory",
+            "ping_pong plain=1",
+            Goal("under 10× polled", limit=10, of=PING_PONG),
+        ),
+        Row("tcp", "Last put of a burst arrives", "burst", under(1e-3, "1 ms")),
+        *runtime_support("tcp", small=NOT_BEHIND),
+        Row(
+            "tcp",
+            "Resident memory per PE, 4 PEs",
+            "resident",
+            under(32 * MIB, "32 MiB"),
+            pes=4,
+            unit="bytes",
+        ),
+        cpu("tcp", "CPU while 2 s in a barrier", "cpu", 5),
+        cpu("tcp", "CPU while idle, 4 PEs", "cpu idle=1", 1, pes=4),
+    ]
+
+
+def under(limit: float, text: str) -> Goal:
+    return Goal(f"under {text}", limit=limit)
+
+
+def cpu(backend: str, name: str, case: str, percent: int, pes: int = 2) -> Row:
+    goal = under(percent / 100, f"{percent}%")
+    return Row(backend, name, case, goal, pes=pes, unit="core", peers=False)
+
+
+def runtime_support(backend: str, small: Goal) -> list[Row]:
+    """Signals, messages, collectives, and the examples beside their MPI versions."""
+    calls = {c: c for c in ("allreduce", "broadcast", "allgather")} | {
+        "message ping-pong": "message"
+    }
+    return [
+        Row(
+            backend,
+            "8 B put with signal, one way",
+            "signal",
+            Goal("one trip", limit=1.15, of=PING_PONG),
+            floor=True,
+            strict=backend == "tcp",
+        ),
+        *(
+            Row(backend, f"8 B {name}", case, small, floor=True, strict=backend == "tcp")
+            for name, case in calls.items()
+        ),
+        *(
+            Row(backend, f"1 MiB {name}", f"{case} size={MIB}", NOT_BEHIND)
+            for name, case in calls.items()
+        ),
+        Row(backend, "Work stealing", "", NOT_BEHIND, program="steal"),
+        Row(backend, "Sparse product", "", NOT_BEHIND, program="spmv"),
+    ]
+
+
+def targets() -> list[Row]:
+    return shared_memory() + tcp()
