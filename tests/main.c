@@ -1,5 +1,6 @@
 /* The test runner: the plain Criterion tests, and a suite for each backend (see job.h). */
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/job.h"
@@ -33,7 +34,8 @@ static void read_listings(void)
 
     if (pipe(ends))
         abort();
-    if (!fork()) {
+    pid_t child = fork();
+    if (!child) {
         dup2(ends[1], STDOUT_FILENO);
         execl(program, program, "--list", NULL);
         _exit(127);
@@ -50,6 +52,7 @@ static void read_listings(void)
             listing->pes[i] = (unsigned)strtoul(rest, &rest, 10);
     }
     fclose(list);
+    waitpid(child, NULL, 0); /* Criterion spins for ever on a zombie that is not its own */
     if (!listing_count || listing_count == MAX_SCENARIOS) {
         fprintf(stderr, "%s lists %u scenarios\n", program, listing_count);
         exit(2);

@@ -128,8 +128,8 @@ static void enter_mount_namespace(void)
 {
     char user[32], group[32];
 
-    snprintf(user, sizeof user, "%u %1$u 1", getuid());
-    snprintf(group, sizeof group, "%u %1$u 1", getgid());
+    snprintf(user, sizeof user, "%u %u 1", getuid(), getuid());
+    snprintf(group, sizeof group, "%u %u 1", getgid(), getgid());
     if (!unshare(CLONE_NEWNS))
         return;
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS))
