@@ -70,7 +70,7 @@ test-examples: all $(EXAMPLES) ## Run the examples over shm and tcp
 	tests/examples
 
 test-lamellar: all ## Build Lamellar's examples on this library and run them (slow)
-	MAKE='$(MAKE)' tests/lamellar/run
+	MAKE='$(MAKE)' tests/lamellar/run $(ARGS)
 
 bench: all ## Time the installed library beside MPI, OpenSHMEM and the bare hardware
 	MAKE='$(MAKE)' bench/run $(ARGS)
@@ -79,6 +79,7 @@ C_FILES = $(shell git ls-files '*.c' '*.h' '*.cu')
 lint: ## Run the linters and the strict compilers
 	clang-format --dry-run -Werror $(C_FILES)
 	shellcheck $$(git grep -lE '^#!.*sh$$')
+	mypy --strict --cache-dir $(BUILD)/mypy bench/run bench/*.py
 	for cc in gcc clang; do $$cc $(BASE) $(STRICT) -fsyntax-only $(SOURCES) \
 		$(filter tools/%.c,$(C_FILES)) || exit; done
 	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -I{} \
