@@ -62,7 +62,7 @@ JOB_TEST(variables_override_the_arguments, TCP2)
 JOB_TEST(forced_provider_never_falls_back, TCP)
 {
     expect_init_to_fail("EIO", "absent", STRINGS("ROFI_PROVIDER=absent"));
-    expect_init_to_fail("EIO", "absent0", STRINGS("ROFI_DOMAIN=absent0"));
+    expect_init_to_fail("EIO", "ROFI_DOMAIN", STRINGS("ROFI_DOMAIN=absent0"));
 }
 
 JOB_TEST(verbs_is_chosen_as_programs_ask_for_it, VERBS)

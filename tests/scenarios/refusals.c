@@ -64,7 +64,7 @@ SCENARIO(ranges_outside_a_region_are_refused, .pes = {1, 2})
     REFUSED(EFAULT, rofi_put_signal(shared, source, 8, signal + 12, 1, SUM, right, 0));
     refuse_every_access(EFAULT, gone, right);
     refuse_every_access(EFAULT, sink, right);
-    refuse_every_access(EFAULT, NULL, right);
+
     REFUSED(EFAULT, rofi_get_local_addr_from_remote_addr(gone_there, right));
     REFUSED(EFAULT, rofi_get_local_addr_from_remote_addr(sink, right));
     retire(page);
@@ -127,6 +127,7 @@ SCENARIO(bad_arguments_are_refused, .pes = {2})
     uint64_t *signal = (uint64_t *)shared;
 
     refuse_transfers(EINVAL, shared, 8, right, 1);
+    refuse_every_access(EINVAL, NULL, right);
     REFUSED(EINVAL, rofi_put(shared, NULL, 8, right, 0));
     REFUSED(EINVAL, rofi_iput(shared, NULL, 8, right, 0));
     REFUSED(EINVAL, rofi_get(NULL, shared, 8, right, 0));
