@@ -2,8 +2,6 @@
 #include "tests/scenarios/collectives.h"
 #include "tests/scenarios/reference.h"
 
-#define EVEN_PES 0x5555555555555555ULL
-
 static unsigned nth_member(uint64_t members, size_t index)
 {
     for (index %= (size_t)__builtin_popcountll(members); index; index--)
@@ -183,10 +181,8 @@ SCENARIO(collectives_on_subsets, .pes = {3, 5, 8})
 
 static void use_own_member_set(unsigned thread, void *counters)
 {
-    uint64_t members = everyone() & (uint64_t[]){~0ULL, ~1ULL, ~2ULL, EVEN_PES << 1 | 4}[thread];
+    uint64_t members = everyone() & (uint64_t[]){~0ULL, ~1ULL, ~2ULL, 0x33}[thread];
 
-    if (thread == 3 && npes == 3)
-        members = 3; /* the above would repeat the second thread's set */
     for (size_t round = 0; has(members, me) && round < scaled(30); round++)
         check_all_three(members, round % 10 == 1 ? 100001 : round * 9, round);
     if (has(members, me))
