@@ -38,7 +38,7 @@ TESTS := $(BUILD)/tests/run $(BUILD)/tests/scenario \
 	$(patsubst tests/fakes/%.c,$(BUILD)/tests/%.so,$(wildcard tests/fakes/*.c))
 
 .PHONY: all demo deps test test-programs test-sanitized test-cluster test-examples test-lamellar \
-	lint bench install uninstall dist clean help FORCE
+	test-cuda test-long lint bench install uninstall dist clean help FORCE
 .SECONDARY:
 .SECONDEXPANSION:
 
@@ -68,6 +68,12 @@ test-cluster: test-programs ## Run the tests on verbs, on several hosts and unde
 
 test-examples: all $(EXAMPLES) ## Run the examples over shm and tcp
 	tests/examples
+
+test-cuda: all ## Run the GPU tests on a real GPU (needs nvcc)
+	tests/cuda/run
+
+test-long: test-programs ## Run the full-size tests, the soak, the fuzzers and the model checker (slow)
+	MAKE='$(MAKE)' tests/long $(ARGS)
 
 test-lamellar: all ## Build Lamellar's examples on this library and run them (slow)
 	MAKE='$(MAKE)' tests/lamellar/run $(ARGS)

@@ -4,6 +4,7 @@
 #include "core/allocate.h"
 #include "core/apply.h"
 #include "core/barrier.h"
+#include "core/check.h"
 #include "core/collective.h"
 #include "core/lifeline.h"
 #include "core/message.h"
@@ -24,59 +25,6 @@ ALWAYS_INLINE int result_of(const char *call, int err)
     return err == -ETIMEDOUT ? refuse_silently(call, err) : refuse(call, err);
 }
 
-static __attribute__((cold)) int explain_state(void)
-{
-    static const char *const problems[] = {
-        [JOB_UNSTARTED] = "there is no job; call rofi_init first, and check that it succeeds",
-        [JOB_STARTING] = "rofi_init has not returned; wait for it",
-        [JOB_RUNNING] = "the job has already started; call rofi_init once",
-        [JOB_FINISHED] = "the job has finished; make no call after rofi_finit",
-        [JOB_FORKED] = "this is a forked child of a PE; make no call in it",
-    };
-
-    return FAIL(EINVAL, "%s", problems[job.state]);
-}
-
-ALWAYS_INLINE int check_job(void)
-{
-    return likely(job.state == JOB_RUNNING) ? 0 : explain_state();
-}
-
-ALWAYS_INLINE int check_flags(unsigned long flags, unsigned long known)
-{
-    if (unlikely(flags & ~known))
-        return FAIL(EINVAL, "flags 0x%lx are unknown to this call; pass 0", flags & ~known);
-    return 0;
-}
-
-ALWAYS_INLINE int check_buffer(const volatile void *buffer, size_t size, const char *name)
-{
-    if (unlikely(!buffer && size))
-        return FAIL(EINVAL, "%s is null; pass a buffer", name);
-    return 0;
-}
-
-ALWAYS_INLINE int check_aligned(const volatile void *address, size_t size)
-{
-    if (unlikely((uintptr_t)address & (size - 1)))
-        return FAIL(EINVAL, "%p is misaligned; align each element to its %zu bytes",
-                    (const void *)address, size);
-    return 0;
-}
-
-ALWAYS_INLINE int check_timeout(int timeout_ms, int64_t *patience)
-{
-    *patience = timeout_ms == -1 ? FOREVER : timeout_ms * MILLISECOND;
-    return timeout_ms < -1 ? FAIL(EINVAL, "the timeout is %d; pass -1 for none", timeout_ms) : 0;
-}
-
-ALWAYS_INLINE int check_team(struct team **team, const uint64_t *pes, uint64_t npes)
-{
-    int err = check_job();
-
-    return err ? err : team_find(team, pes, npes);
-}
-
 /* The job */
 
 int rofi_init(const char *providers, const char *domains)
@@ -86,6 +34,7 @@ int rofi_init(const char *providers, const char *domains)
 
 ALWAYS_INLINE void complete_all(void)
 {
+    after_device_work();
     if (job.networked)
         fabric_wait();
     /* Stores to neighbours may still sit in this core's buffer, where later loads pass them. */
@@ -141,8 +90,6 @@ static int allocate(const char *call, size_t size, unsigned long flags, void **a
         return refuse(call, err);
     if (!(err = check_flags(flags, ROFI_ALLOC_DEVICE | ROFI_ALLOC_POPULATE)) && !addr)
         err = FAIL(EINVAL, "addr is null; pass where the region's address should go");
-    if (!err && flags & ROFI_ALLOC_DEVICE)
-        err = FAIL(ENOTSUP, "there is no GPU; leave out ROFI_ALLOC_DEVICE");
     return result_of(call, region_allocate(call, team, size, flags, err, addr));
 }
 
@@ -259,6 +206,8 @@ static int route_transfer(enum transfer kind, struct target target, void *local,
                           unsigned pe, enum then then)
 {
     if (!size) {
+        if (then == THEN_COMPLETE)
+            after_device_work();
         if (then == THEN_COMPLETE && !heap.of[pe])
             fabric_flush_peer(pe);
         atomic_thread_fence(memory_order_seq_cst); /* as for any blocking put */
@@ -266,12 +215,21 @@ static int route_transfer(enum transfer kind, struct target target, void *local,
     }
 
     char *mapped = target.region->window[pe].mapped;
-    if (mapped) {
+    if (!mapped)
+        return kind >= GET ? fabric_get(target.region, target.at, local, size, pe, then)
+                           : fabric_put(target.region, target.at, local, size, pe, then);
+
+    bool local_device = is_device_memory(local), remote_device = target.region->device;
+    if (local_device || remote_device) {
+        device_transfer(kind >= GET ? local : mapped + target.at,
+                        kind >= GET ? mapped + target.at : local, size,
+                        kind >= GET ? local_device : remote_device,
+                        local_device && remote_device && then != THEN_COMPLETE);
+    } else {
+        after_device_work();
         transfer_in_memory(kind, mapped + target.at, local, size);
-        return 0;
     }
-    return kind >= GET ? fabric_get(target.region, target.at, local, size, pe, then)
-                       : fabric_put(target.region, target.at, local, size, pe, then);
+    return 0;
 }
 
 static NOINLINE int transfer_generally(void *dst, const void *src, size_t size, unsigned pe,
@@ -284,7 +242,7 @@ static NOINLINE int transfer_generally(void *dst, const void *src, size_t size, 
 
     if (!(err = find_target(&target, kind >= GET ? src : dst, size, pe)) &&
         !(err = check_flags(flags, 0)) &&
-        !(err = check_buffer(local, size, kind >= GET ? "dst" : "src")))
+        !(err = check_any_buffer(local, size, kind >= GET ? "dst" : "src")))
         err = route_transfer(kind, target, local, size, pe,
                              kind == IPUT || kind == IGET ? THEN_COMPLETE : THEN_RETURN);
     return result_of(calls[kind], err);
@@ -297,7 +255,8 @@ ALWAYS_INLINE int transfer(void *dst, const void *src, size_t size, unsigned pe,
     void *local = kind >= GET ? dst : (void *)src;
     struct target target;
 
-    if (unlikely(flags || !local || !is_usual_target(&target, kind >= GET ? src : dst, size, pe) ||
+    if (unlikely(flags || !local || device_possible() ||
+                 !is_usual_target(&target, kind >= GET ? src : dst, size, pe) ||
                  !target.region->window[pe].mapped))
         return transfer_generally(dst, src, size, pe, flags, kind);
     transfer_in_memory(kind, target.region->window[pe].mapped + target.at, local, size);
@@ -328,10 +287,10 @@ ALWAYS_INLINE void route_atomic(struct target target, const struct atomic *atomi
 {
     char *mapped = target.region->window[pe].mapped;
 
-    if (mapped)
-        apply_atomic(mapped + target.at, atomic);
-    else
-        fabric_atomic(target.region, target.at, atomic, pe);
+    if (!mapped)
+        return fabric_atomic(target.region, target.at, atomic, pe);
+    after_device_work();
+    apply_atomic(mapped + target.at, atomic);
 }
 
 int rofi_put_signal(void *dst, const void *src, size_t size, uint64_t *signal, uint64_t value,
@@ -341,14 +300,21 @@ int rofi_put_signal(void *dst, const void *src, size_t size, uint64_t *signal, u
     int err;
 
     if ((err = find_target(&data, dst, size, pe)) || (err = check_flags(flags, 0)) ||
-        (err = check_buffer(src, size, "src")) || (err = check_aligned(signal, sizeof(*signal))) ||
+        (err = check_any_buffer(src, size, "src")) || (err = check_buffer(signal, 1, "signal")) ||
+        (err = check_aligned(signal, sizeof(*signal))) ||
         (err = find_target(&word, signal, sizeof(*signal), pe)))
         return RESULT(err);
     if (op != ROFI_ATOMIC_OP_WRITE && op != ROFI_ATOMIC_OP_SUM)
         return RESULT(FAIL(EINVAL, "a signal cannot use operation %d; pass WRITE or SUM", (int)op));
     if (size && (err = route_transfer(PUT, data, (void *)src, size, pe, THEN_MORE)))
         return RESULT(err);
-    route_atomic(word, &(struct atomic){ROFI_DATATYPE_UINT64, op, 1, .value = (char *)&value}, pe);
+
+    struct atomic update = {ROFI_DATATYPE_UINT64, op, 1, .value = (char *)&value};
+    if (heap.of[pe] && unlikely(load_acquire(&device_work))) {
+        device_start_signal(word.region->window[pe].mapped + word.at, &update, pe);
+        return 0;
+    }
+    route_atomic(word, &update, pe);
     if (heap.of[pe])
         bell_ring(&control_of(pe)->bell);
     return 0;
@@ -369,6 +335,8 @@ int rofi_test(void)
 {
     if (RESULT(check_job()))
         return -1;
+    if (load_acquire(&device_work) && !device_idle())
+        return 0;
     if (job.networked) {
         fabric_poll();
         if (!fabric_passed(fabric_mark()))
@@ -385,17 +353,6 @@ int rofi_flush(void)
     if (likely(!err) && job.networked)
         fabric_poll();
     return RESULT(err);
-}
-
-static int check_comparison(rofi_datatype_t type, rofi_cmp_t cmp)
-{
-    if (!op_applies(type, ROFI_ATOMIC_OP_READ, ALL_OPS))
-        return op_explain(type, ROFI_ATOMIC_OP_READ, ALL_OPS);
-    if ((unsigned)cmp > ROFI_CMP_GE)
-        return FAIL(EINVAL, "%d is not a comparison; pass a ROFI_CMP_ value", (int)cmp);
-    if (cmp > ROFI_CMP_NE && !op_applies(type, ROFI_ATOMIC_OP_MIN, ALL_OPS))
-        return FAIL(ENOTSUP, "complex values have no order; use ROFI_CMP_EQ or ROFI_CMP_NE");
-    return 0;
 }
 
 int rofi_wait_until(const volatile void *addr, rofi_datatype_t type, rofi_cmp_t cmp,
@@ -464,7 +421,8 @@ ALWAYS_INLINE int start_atomic(void *addr, struct atomic atomic, unsigned ops, u
         return err;
     if ((ops == COMPARE_OPS && (err = check_buffer(atomic.compare, size, "compare"))) ||
         (ops != UPDATE_OPS && (err = check_buffer(atomic.result, size, "result"))) ||
-        (err = check_aligned(addr, unit)) || (err = find_target(&target, addr, size, pe)))
+        (err = check_buffer(addr, size, "addr")) || (err = check_aligned(addr, unit)) ||
+        (err = find_target(&target, addr, size, pe)))
         return err;
     if (likely(size))
         route_atomic(target, &atomic, pe);
@@ -504,6 +462,7 @@ int rofi_send(unsigned pe, const void *buf, size_t size, unsigned long flags)
     if ((err = check_job()) || (err = check_pe(pe)) || (err = check_flags(flags, 0)) ||
         (err = check_buffer(buf, size, "buf")))
         return RESULT(err);
+    after_device_work();
     return RESULT(message_send(pe, buf, size));
 }
 
@@ -536,6 +495,7 @@ ALWAYS_INLINE int complete_and_meet(const char *call, const uint64_t *pes, uint6
 
     if (unlikely(err))
         return refuse(call, err);
+    after_device_work();
     if (job.networked) {
         fabric_wait();
         /* Releases that waited for those operations are announced before the barrier too. */
@@ -555,16 +515,6 @@ void rofi_barrier(void)
 int rofi_sub_barrier(const uint64_t *pes, uint64_t npes)
 {
     return complete_and_meet(__func__, pes, npes);
-}
-
-ALWAYS_INLINE int check_total(size_t count, size_t size)
-{
-    size_t total;
-
-    if (unlikely(__builtin_mul_overflow(count, size, &total) || total > LONGEST_MESSAGE))
-        return FAIL(EINVAL, "%zu times %zu bytes is more than any buffer; pass the real size",
-                    count, size);
-    return 0;
 }
 
 int rofi_broadcast(void *buf, size_t size, unsigned root, const uint64_t *pes, uint64_t npes)
@@ -598,23 +548,6 @@ int rofi_allgather(void *dst, const void *src, size_t size, const uint64_t *pes,
         call.err = check_total(team->size, size);
     collective_allgather(&call, dst, src, size);
     return RESULT(collective_leave(&call));
-}
-
-ALWAYS_INLINE int check_reduction(const char *dst, const char *src, size_t count,
-                                  rofi_datatype_t type, rofi_atomic_op_t op)
-{
-    int err;
-
-    if (unlikely(!op_applies(type, op, REDUCE_OPS)))
-        return op_explain(type, op, REDUCE_OPS);
-    if ((err = check_buffer(dst, count, "dst")) || (err = check_buffer(src, count, "src")) ||
-        (err = check_total(count, datatypes[type].size)))
-        return err;
-
-    uintptr_t distance = (uintptr_t)MAX(dst, src) - (uintptr_t)MIN(dst, src);
-    if (distance && distance < count * datatypes[type].size)
-        return FAIL(EINVAL, "dst and src overlap in part; make them equal or separate");
-    return 0;
 }
 
 int rofi_allreduce(void *dst, const void *src, size_t count, rofi_datatype_t type,

@@ -444,11 +444,12 @@ int rofi_sub_barrier(const uint64_t *pes, uint64_t npes);
  * rofi_broadcast() - Copy @size bytes at @buf from PE @root to the other members.
  *
  * @root is a PE of the job, not an index into @pes. The buffers of all data
- * collectives may be any host memory. When members disagree on an argument, or
- * one passes a bad buffer, each member that would get wrong data fails instead;
- * its output buffer is then unspecified.
+ * collectives may be any host memory. When members disagree on a size, type or
+ * operation, or one passes a bad buffer, each member that would get wrong data
+ * fails instead; its output buffer is then unspecified. Members that name
+ * different roots, or make different calls, may wait for each other.
  *
- * Return: 0, or -1 with errno EINVAL.
+ * Return: 0, or -1 with errno EINVAL or ENOTSUP (device memory).
  */
 int rofi_broadcast(void *buf, size_t size, unsigned root, const uint64_t *pes, uint64_t npes);
 

@@ -2,6 +2,7 @@
 
 #include "core/collective.h"
 #include "core/release.h"
+#include "cuda/device.h"
 #include "verbs/fabric.h"
 
 /* What a member tells the others in each round. */
@@ -11,6 +12,7 @@ struct bid {
     uint64_t address, key;
     uint32_t flags;
     int32_t err;
+    struct device_handle handle;
 };
 
 struct auction {
@@ -105,7 +107,8 @@ static unsigned describe(struct region *region, const struct auction *auction)
         const struct bid *bid = &auction->all[i];
         unsigned pe = team->member[i].pe;
 
-        region->window[pe].mapped = heap.of[pe] ? heap.of[pe] + region->offset : NULL;
+        if (heap.of[pe] && !(bid->flags & ROFI_ALLOC_DEVICE))
+            region->window[pe].mapped = heap.of[pe] + region->offset;
         region->window[pe].size = bid->size;
         region->window[pe].address = bid->address;
         region->extent = MAX(region->extent, bid->size);
@@ -132,9 +135,37 @@ static int prepare(struct region *region, struct auction *auction)
     return err;
 }
 
-static int check_request(size_t size, const struct region *region)
+static int prepare_on_device(struct region *region, struct auction *auction)
 {
-    if (size > host_memory())
+    const struct team *team = region->team;
+    struct bid *own = &auction->own;
+
+    own->err = device_allocate(region, &own->handle);
+    own->address = (uintptr_t)region->base;
+
+    int err = compare_bids(auction);
+    if (err)
+        return err;
+    for (unsigned i = 0; i < team->size; i++) {
+        unsigned pe = team->member[i].pe;
+
+        region->window[pe].address = auction->all[i].address;
+        if (heap.of[pe] && !own->err)
+            own->err = device_map(region, pe, &auction->all[i].handle);
+    }
+    if ((err = compare_bids(auction))) {
+        device_unmap(region);
+        compare_bids(auction); /* no member may free its memory while another has it mapped */
+    }
+    return err;
+}
+
+static int check_request(size_t size, unsigned long flags, const struct region *region)
+{
+    if (flags & ROFI_ALLOC_DEVICE && size > heap.size)
+        return FAIL(ENOMEM, "%zu bytes is more than the heap's %zu; %s", size, heap.size,
+                    "ask for less, or raise ROFI_HEAP_SIZE");
+    if (!(flags & ROFI_ALLOC_DEVICE) && size > host_memory())
         return FAIL(ENOMEM, "%zu bytes is more than this host's %zu of memory and swap; %s", size,
                     host_memory(), "ask for less");
     return region ? 0 : FAIL(ENOMEM, "there is no memory for the region's record; free some");
@@ -146,7 +177,8 @@ int region_allocate(const char *name, struct team *team, size_t size, unsigned l
     struct region *region = calloc(1, sizeof(*region) + job.npes * sizeof(region->window[0]));
     struct auction auction = {
         .call = collective_enter(name, team, ALLOCATIONS),
-        .own = {size, .flags = (uint32_t)flags, .err = err ? err : check_request(size, region)},
+        .own = {size, .flags = (uint32_t)flags,
+                .err = err ? err : check_request(size, flags, region)},
         .all = must_allocate(team->size * sizeof(struct bid)),
     };
 
@@ -160,7 +192,11 @@ int region_allocate(const char *name, struct team *team, size_t size, unsigned l
         bool populated = describe(region, &auction) & ROFI_ALLOC_POPULATE;
 
         region_list(region, true);
-        if ((team->networked || populated) && (err = prepare(region, &auction)))
+        if (flags & ROFI_ALLOC_DEVICE)
+            err = prepare_on_device(region, &auction);
+        else if (team->networked || populated)
+            err = prepare(region, &auction);
+        if (err)
             region_destroy(region);
         else
             *address = region->base;

@@ -1,5 +1,7 @@
 #include "core/region.h"
 
+#include "cuda/device.h"
+
 #include <sys/mman.h>
 
 struct region_index region_index;
@@ -53,9 +55,16 @@ void region_learn_heap(unsigned pe, uintptr_t address)
     store_relaxed(&heap_address[pe], address);
 }
 
+struct region *region_around(const void *address)
+{
+    struct region *region = region_at(address);
+
+    return region && !region->device ? region : device_region_at(address, job.pe);
+}
+
 int region_find(struct region **region, const void *address, unsigned pe)
 {
-    struct region *found = region_at(address);
+    struct region *found = region_around(address);
 
     if (check_pe(pe))
         return -EINVAL;
@@ -96,13 +105,13 @@ int region_translate_back(void **local, const void *remote, unsigned pe)
     if (check_pe(pe))
         return -EINVAL;
 
-    size_t offset = (uintptr_t)remote - load_relaxed(&heap_address[pe]);
-    struct region *region = region_at_offset(offset);
-    if (!region || !load_relaxed(&region->reach) || !region->window[pe].address ||
-        offset - region->offset > region->extent)
+    struct region *region = region_at_offset((uintptr_t)remote - load_relaxed(&heap_address[pe]));
+    if (!region || region->device)
+        region = device_region_at(remote, pe);
+    if (!region || !load_relaxed(&region->reach) || !region_spans(region, remote, pe))
         return FAIL(remote ? EFAULT : EINVAL,
                     "PE %u's address %p is in no live region shared with it; %s", pe, remote,
                     "pass one that it uses itself");
-    *local = heap.base + offset;
+    *local = region->base + ((uintptr_t)remote - region->window[pe].address);
     return 0;
 }

@@ -19,7 +19,9 @@ struct region {
     size_t extent;       /* the largest member's size */
     struct team *team;
     struct registration *registration;
-    struct region *next_draining;
+    void *
+        device; /* the CUDA context, if the memory is a GPU's; its heap range is then only a name */
+    struct region *next_draining, *next_on_device;
     uint64_t mark; /* the operations that must finish before its release is announced */
     char *base;
     _Atomic unsigned reach; /* the job's size, and 0 once released: one check covers both */
@@ -63,6 +65,16 @@ ALWAYS_INLINE bool region_covers(const struct region *region, size_t at, size_t 
     return pe < load_relaxed(&region->reach) && at < region->window[pe].size &&
            size <= region->window[pe].size - at;
 }
+
+/* Whether @pe is a member, and knows a place in @region, or its end, as @address. */
+static inline bool region_spans(const struct region *region, const void *address, unsigned pe)
+{
+    return region->window[pe].address &&
+           (uintptr_t)address - region->window[pe].address <= region->extent;
+}
+
+/* Also looks among device regions, whose addresses are outside the heap. */
+struct region *region_around(const void *address);
 
 /* Finds the live region around @address of which @pe is a member, or says what is wrong. */
 int region_find(struct region **region, const void *address, unsigned pe);

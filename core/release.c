@@ -1,5 +1,6 @@
 #include "core/release.h"
 
+#include "cuda/device.h"
 #include "verbs/fabric.h"
 
 _Atomic size_t releases_pending;
@@ -16,7 +17,10 @@ void region_destroy(struct region *region)
     region_list(region, false);
     if (region->team->networked)
         fabric_deregister(region->registration);
-    heap_discard(region->offset, region->span);
+    if (region->device)
+        device_free(region);
+    else
+        heap_discard(region->offset, region->span);
     store_relaxed(&ledger_of(job.pe, region->offset)->releases, 0);
     heap_unreserve(region->offset, region->span);
     free(region);
@@ -59,7 +63,7 @@ void releases_advance(void)
 
 int region_release(void *address, const struct team *team)
 {
-    struct region *region = region_at(address);
+    struct region *region = region_around(address);
     bool starts_region = region && region->base == address;
 
     if (starts_region && team && team != region->team)
@@ -69,6 +73,9 @@ int region_release(void *address, const struct team *team)
         return FAIL(EINVAL, "%p is not the start of a live region; %s", address,
                     "release each address from rofi_alloc once");
 
+    after_device_work();
+    if (region->device)
+        device_unmap(region);
     atomic_fetch_add(&releases_pending, 1);
     lock_take(&draining.lock);
     /* Any operation may have its local buffer in the region, whichever PE it goes to. */

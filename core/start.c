@@ -7,6 +7,7 @@
 #include "core/message.h"
 #include "core/release.h"
 #include "core/settings.h"
+#include "cuda/device.h"
 #include "pmi/pmi.h"
 #include "shm/neighbours.h"
 
@@ -26,6 +27,7 @@ static void take_down(void)
     fabric_stop();
     regions_destroy_all();
     fabric_close();
+    device_stop();
     regions_stop();
     messages_stop();
     pipes_destroy();
@@ -127,6 +129,7 @@ static int join(struct meeting *meeting, int err)
     if ((err = connect_pes(meeting, heap_fd)) || (err = start_services(meeting)))
         return err;
     log_routes(meeting);
+    device_holds(NULL); /* sets the gate, so that no transfer has to */
     barrier("rofi_init", world);
     beacon_close();
     return 0;
@@ -162,6 +165,7 @@ int start_job(const char *providers, const char *domains)
 void finish_job(void)
 {
     job.state = JOB_FINISHED;
+    device_unmap_all();
     fabric_expect_hangups();
     lifeline_finish();
     take_down();

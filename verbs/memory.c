@@ -12,6 +12,7 @@ static struct slab {
     struct slab *next;
     struct registration *registration;
     size_t size;
+    bool pinned_for_device;
     _Alignas(64) char parcels[];
 } * slabs;
 
@@ -100,9 +101,20 @@ void pools_destroy(void)
 {
     for (struct slab *slab; (slab = slabs);) {
         slabs = slab->next;
+        if (slab->pinned_for_device)
+            device_pin(slab, slab->size, false);
         memory_deregister(slab->registration);
         munmap(slab, slab->size);
     }
+}
+
+void stage(void *to, const void *from, size_t size)
+{
+    for (struct slab *slab = slabs; slab && !slab->pinned_for_device; slab = slab->next) {
+        device_pin(slab, slab->size, true);
+        slab->pinned_for_device = true;
+    }
+    device_copy(to, from, size);
 }
 
 struct parcel *parcel_take(struct pool *pool, struct peer *peer, enum parcel_kind kind)

@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "cuda/device.h"
 #include "verbs/fabric.h"
 #include "verbs/provider.h"
 
@@ -61,6 +62,7 @@ struct fetch {
     char *to;
     size_t size;
     uint64_t serial;
+    bool to_device;
 };
 
 struct peer {
@@ -158,6 +160,9 @@ int memory_register(struct registration **registration, const void *base, size_t
 void memory_deregister(struct registration *registration);
 int pool_grow(struct pool *pool);
 void pools_destroy(void);
+
+/* Copies between a parcel and device memory, with the parcels pinned for the GPU. */
+void stage(void *to, const void *from, size_t size);
 
 /* Counts against @peer's backlog until it is given back. Null stands for no peer. */
 struct parcel *parcel_take(struct pool *pool, struct peer *peer, enum parcel_kind kind);

@@ -89,11 +89,12 @@ static NOINLINE void grow_fetches(struct peer *peer)
 }
 
 /* For the command just added. Its reply will carry an acknowledgement anyway. */
-ALWAYS_INLINE void expect_reply(struct peer *peer, char *to, size_t size)
+ALWAYS_INLINE void expect_reply(struct peer *peer, char *to, size_t size, bool to_device)
 {
     if (unlikely(peer->fetches_started - peer->fetches_done == peer->fetch_capacity))
         grow_fetches(peer);
-    *fetch_at(peer, peer->fetches_started++) = (struct fetch){to, size, next_serial(peer)};
+    *fetch_at(peer, peer->fetches_started++) =
+        (struct fetch){to, size, next_serial(peer), to_device};
     peer->backlog += size + FETCH_COST;
     ((struct batch_header *)peer->batch->data)->wants_ack = true;
 }
@@ -109,7 +110,8 @@ ALWAYS_INLINE size_t next_part(const struct peer *peer, size_t size, size_t over
     return MIN(size, (room - overhead) & ~(size_t)(LARGEST_ELEMENT - 1));
 }
 
-ALWAYS_INLINE void put_by_commands(struct peer *peer, size_t offset, const char *from, size_t size)
+ALWAYS_INLINE void put_by_commands(struct peer *peer, size_t offset, const char *from, size_t size,
+                                   bool from_device)
 {
     for (size_t done = 0, part; done < size; done += part) {
         make_room(peer);
@@ -119,7 +121,7 @@ ALWAYS_INLINE void put_by_commands(struct peer *peer, size_t offset, const char 
             part -= 8;
 
         struct command put = {COMMAND_PUT, .size = (uint32_t)part, .where = offset + done};
-        copy_bytes(add_write(peer, put, part), from + done, part);
+        (from_device ? stage : copy_bytes)(add_write(peer, put, part), from + done, part);
     }
 }
 
@@ -136,39 +138,53 @@ static NOINLINE int put_by_rdma(struct peer *peer, const struct region *region, 
         return err;
     if (net.hardware)
         return transfer_start(RDMA_WRITE, window, at + body, (char *)from + body, tail, peer);
-    put_by_commands(peer, region->offset + at + body, from + body, tail);
+    put_by_commands(peer, region->offset + at + body, from + body, tail, false);
     return 0;
 }
 
 int fabric_put(const struct region *region, size_t at, const void *from, size_t size, unsigned pe,
                enum then then)
 {
+    bool from_device = is_device_memory(from);
     struct visit visit = arrive(pe);
     int err = 0;
 
-    if (net.hardware || size > COMMAND_PUT_LIMIT)
+    if ((net.hardware || size > COMMAND_PUT_LIMIT) && !from_device && !region->device)
         err = put_by_rdma(visit.peer, region, at, from, size);
     else
-        put_by_commands(visit.peer, region->offset + at, from, size);
+        put_by_commands(visit.peer, region->offset + at, from, size, from_device);
     leave(visit, size, err ? THEN_RETURN : then);
     return err;
+}
+
+static void get_by_commands(struct peer *peer, size_t offset, char *to, size_t size, bool to_device)
+{
+    for (size_t done = 0, part; done < size; done += part) {
+        make_room(peer);
+        part = MIN(size - done, largest_payload());
+
+        struct command get = {COMMAND_GET, .size = (uint32_t)part, .where = offset + done};
+        command_add(peer, BATCH, get, 0);
+        expect_reply(peer, to + done, part, to_device);
+    }
 }
 
 int fabric_get(const struct region *region, size_t at, void *to, size_t size, unsigned pe,
                enum then then)
 {
-    struct visit visit = arrive(pe);
+    bool to_device = is_device_memory(to);
     int err = 0;
 
-    make_room(visit.peer);
-    if (net.hardware || size > MIN(COMMAND_GET_LIMIT, largest_payload())) {
+    if (to_device) /* so that the stream is made on the caller's device, not by the thread */
+        device_finish();
+
+    struct visit visit = arrive(pe);
+    if ((net.hardware || size > COMMAND_GET_LIMIT) && !to_device && !region->device) {
+        make_room(visit.peer);
         err = transfer_start(RDMA_READ, &region->window[pe], at, to, size, visit.peer);
         visit.streaming = false;
     } else {
-        struct command get = {COMMAND_GET, .size = (uint32_t)size, .where = region->offset + at};
-
-        command_add(visit.peer, BATCH, get, 0);
-        expect_reply(visit.peer, to, size);
+        get_by_commands(visit.peer, region->offset + at, to, size, to_device);
     }
     leave(visit, size, err ? THEN_RETURN : then);
     return err;
@@ -193,7 +209,7 @@ void fabric_atomic(const struct region *region, size_t at, const struct atomic *
         if (operands > 1)
             copy_bytes(payload + part, atomic->compare + done, part);
         if (atomic->result)
-            expect_reply(visit.peer, atomic->result + done, part);
+            expect_reply(visit.peer, atomic->result + done, part, false);
     }
     leave(visit, size, THEN_RETURN);
 }

@@ -10,13 +10,14 @@ static const struct region *shared_region(const struct peer *from, uint64_t offs
     return region && region->window[from->pe].address ? region : NULL;
 }
 
-static char *own_memory(const struct peer *from, const struct command *command)
+static char *own_memory(const struct peer *from, const struct command *command, bool *on_device)
 {
     const struct region *region = shared_region(from, command->where);
 
     if (!region ||
         !fits(command->where - region->offset, command->size, region->window[job.pe].size))
         return NULL;
+    *on_device = region->device;
     return region->base + (command->where - region->offset);
 }
 
@@ -42,11 +43,30 @@ static size_t payload_size(const struct command *command)
     }
 }
 
+static bool run_transfer(struct peer *peer, const struct command *command, const char *payload)
+{
+    bool on_device, put = command->kind == COMMAND_PUT;
+    char *memory = own_memory(peer, command, &on_device);
+
+    if (!memory)
+        return false;
+
+    char *to = put ? memory : add_reply(peer, command->size);
+    if (unlikely(on_device))
+        stage(to, put ? payload : memory, command->size);
+    else if (put)
+        apply_put(to, payload, command->size);
+    else
+        apply_get(to, memory, command->size);
+    return true;
+}
+
 static bool run_atomic(struct peer *peer, const struct command *command, const char *payload)
 {
-    char *target = own_memory(peer, command);
+    bool on_device;
+    char *target = own_memory(peer, command, &on_device);
 
-    if (!target || !op_applies(command->type, command->op, ALL_OPS))
+    if (!target || on_device || !op_applies(command->type, command->op, ALL_OPS))
         return false;
 
     unsigned unit = datatypes[command->type].size, operands = operand_count(command->op);
@@ -68,7 +88,9 @@ static bool run_reply(struct peer *peer, const struct command *command, const ch
     if (peer->fetches_done == peer->fetches_started ||
         fetch_at(peer, peer->fetches_done)->size != command->size)
         return false;
-    copy_bytes(fetch_at(peer, peer->fetches_done++)->to, payload, command->size);
+
+    const struct fetch *fetch = fetch_at(peer, peer->fetches_done++);
+    (fetch->to_device ? stage : copy_bytes)(fetch->to, payload, fetch->size);
     peer->backlog -= command->size + FETCH_COST;
     return true;
 }
@@ -98,17 +120,10 @@ static bool run_release(const struct peer *peer, const struct command *command)
 
 static bool run(struct peer *peer, const struct command *command, const char *payload)
 {
-    char *memory;
-
     switch (command->kind) {
     case COMMAND_PUT:
-        if ((memory = own_memory(peer, command)))
-            apply_put(memory, payload, command->size);
-        return memory;
     case COMMAND_GET:
-        if ((memory = own_memory(peer, command)))
-            apply_get(add_reply(peer, command->size), memory, command->size);
-        return memory;
+        return run_transfer(peer, command, payload);
     case COMMAND_ATOMIC:
         return run_atomic(peer, command, payload);
     case COMMAND_REPLY:

@@ -1,0 +1,109 @@
+/* Device regions. Neighbours map each other's through CUDA IPC. */
+#include "cuda/driver.h"
+
+/* The driver exports whole blocks of this size, so a smaller region would expose other memory. */
+#define BLOCK (2 * MIB)
+
+static struct {
+    struct lock lock; /* any thread looks up, allocates and frees */
+    struct region *_Atomic first;
+} regions;
+
+static int explain(int code, const char *what)
+{
+    return FAIL(code == CUDA_ERROR_OUT_OF_MEMORY ? ENOMEM : ENOTSUP, "cannot %s: %s; %s", what,
+                driver_error(code),
+                code == CUDA_ERROR_OUT_OF_MEMORY ? "ask for less" : "use host memory");
+}
+
+int device_allocate(struct region *region, struct device_handle *handle)
+{
+    size_t size = align_up(region->extent + 1, BLOCK); /* the end's address is the region's too */
+    void *context;
+    char *base;
+    int code, err = driver_load();
+
+    if (err)
+        return err;
+    if ((code = driver_context(&context)))
+        return explain(code, "use a GPU");
+    if ((code = IN_CONTEXT(context, cuMemAlloc_v2(&base, size))))
+        return explain(code, "allocate device memory");
+
+    lock_take(&regions.lock);
+    region->device = context;
+    region->base = region->window[job.pe].mapped = base;
+    region->window[job.pe].address = (uintptr_t)base;
+    region->next_on_device = regions.first;
+    regions.first = region;
+    lock_drop(&regions.lock);
+    if ((code = device_zero(base, size)))
+        return explain(code, "clear device memory");
+
+    bool has_neighbours = false;
+    for (unsigned i = 0; i < region->team->size; i++)
+        has_neighbours |= i != region->team->own_index && heap.of[region->team->member[i].pe];
+    if (has_neighbours && (code = IN_CONTEXT(context, cuIpcGetMemHandle(handle, base))))
+        return explain(code, "share device memory");
+    return 0;
+}
+
+int device_map(struct region *region, unsigned pe, const struct device_handle *handle)
+{
+    char *mapped;
+
+    if (pe == job.pe)
+        return 0;
+
+    int code =
+        IN_CONTEXT(region->device,
+                   cuIpcOpenMemHandle_v2(&mapped, *handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+    if (code)
+        return explain(code, "map a neighbour's device memory");
+    region->window[pe].mapped = mapped;
+    return 0;
+}
+
+void device_unmap(struct region *region)
+{
+    for (unsigned pe = 0; pe < job.npes; pe++) {
+        if (pe != job.pe && region->window[pe].mapped) {
+            IN_CONTEXT(region->device, cuIpcCloseMemHandle(region->window[pe].mapped));
+            region->window[pe].mapped = NULL;
+        }
+    }
+}
+
+void device_unmap_all(void)
+{
+    lock_take(&regions.lock);
+    for (struct region *region = regions.first; region; region = region->next_on_device)
+        device_unmap(region);
+    lock_drop(&regions.lock);
+}
+
+void device_free(struct region *region)
+{
+    lock_take(&regions.lock);
+    if (regions.first == region)
+        regions.first = region->next_on_device;
+    for (struct region *other = regions.first; other; other = other->next_on_device) {
+        if (other->next_on_device == region)
+            other->next_on_device = region->next_on_device;
+    }
+    lock_drop(&regions.lock);
+    IN_CONTEXT(region->device, cuMemFree_v2(region->base));
+}
+
+struct region *device_region_at(const void *address, unsigned pe)
+{
+    if (!regions.first)
+        return NULL;
+    lock_take(&regions.lock);
+
+    struct region *region = regions.first;
+    while (region && !(load_relaxed(&region->reach) && region_spans(region, address, pe)))
+        region = region->next_on_device;
+    lock_drop(&regions.lock);
+    return region;
+}
