@@ -25,10 +25,11 @@ def is_pinned(row: Row) -> bool:
 
 
 def open_mpi_launcher(program: str, row: Row, **parameters: str) -> tuple[str, ...]:
+    interface = "eth0" if row.backend == "mixed" else "lo"
     parameters |= {
         "mpi_yield_when_idle": str(int(row.pes > CORES)),
-        "btl_tcp_if_include": "lo",
-        "oob_tcp_if_include": "lo",
+        "btl_tcp_if_include": interface,
+        "oob_tcp_if_include": interface,
         "odls_base_sigkill_timeout": "0",  # Or a failed job lingers for two seconds.
     }
     settings = [word for name, value in parameters.items() for word in ("--mca", name, value)]
@@ -58,6 +59,16 @@ def floors(row: Row) -> list[Setup]:
     ]
 
 
+def peers_on_two_hosts(row: Row) -> list[Setup]:
+    rsh = str(Path(__file__).resolve().with_name("rsh"))
+    mpirun = open_mpi_launcher(
+        "mpirun.openmpi", row, pml="ob1", btl="self,vader,tcp", osc="sm,pt2pt", plm_rsh_agent=rsh
+    )
+    hosts = ",".join(f"10.79.0.{host}:{row.pes // 2}" for host in (1, 2))
+    on_first = "ip", "netns", "exec", "h1"  # Its network only: from inside a host, onhost fails.
+    return [Setup("openmpi", "ob1", "openmpi", (*on_first, *mpirun, "--host", hosts))]
+
+
 def peers(row: Row) -> list[Setup]:
     # Naming the transport spares Open MPI the search for networks, and keeps tcp off shared memory.
     on_tcp = row.backend == "tcp"
@@ -74,7 +85,7 @@ def peers(row: Row) -> list[Setup]:
         "-bind-to",
         "core" if is_pinned(row) else "none",
     )
-    return [
+    found = [
         Setup(
             "openmpi",
             "ob1",
@@ -94,17 +105,24 @@ def peers(row: Row) -> list[Setup]:
             "ucx",
             "openshmem",
             open_mpi_launcher("oshrun", row, pml="ob1", btl=btl, memory="^patcher"),
-            ucx | {"SHMEM_SYMMETRIC_SIZE": "1G"},
+            ucx | ({} if row.goal or row.pes > CORES else {"SHMEM_SYMMETRIC_HEAP_SIZE": "1G"}),
         ),
         Setup("mpich", "ucx", "mpich", hydra, ucx | {"MPIR_CVAR_NOLOCAL": str(int(on_tcp))}),
     ]
+    if row.program not in ("workload", "launch"):
+        return [s for s in found if s.contestant != "openshmem"]  # The examples' twins are MPI.
+    if row.pes > CORES and not row.goal:
+        # MPICH never yields its core, so each of a crowd's collectives costs it a time slice.
+        return [s for s in found if s.contestant != "mpich"]
+    return found
 
 
 def setups(row: Row, prefix: Path) -> list[Setup]:
+    if row.backend == "mixed":
+        hostrun = "hostrun", "-n", str(row.pes)
+        ours = Setup("rofi", "mixed", "rofi", hostrun, {"ROFI_PROVIDER": "shm;tcp"})
+        return [ours, *peers_on_two_hosts(row)]
     binding = ("--bind", "core") if is_pinned(row) else ()
     rofirun = (str(prefix / "bin/rofirun"), "-n", str(row.pes), *binding)
-    found = [Setup("rofi", row.backend, "rofi", rofirun, {"ROFI_PROVIDER": row.backend})]
-    if row.peers:
-        has_program = row.program in ("workload", "launch")
-        found += [s for s in peers(row) if has_program or s.contestant != "openshmem"]
-    return found + (floors(row) if row.floor else [])
+    ours = Setup("rofi", row.backend, "rofi", rofirun, {"ROFI_PROVIDER": row.backend})
+    return [ours, *(peers(row) if row.peers else []), *(floors(row) if row.floor else [])]

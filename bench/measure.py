@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -12,11 +13,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from contestants import Setup
+from contestants import PEERS, Setup
 from rows import Row
 
 JOB_LIMIT_S = 120  # The workload also limits each case, more tightly.
 EXAMPLE_LIMIT_S = 5
+HOPELESS = 3  # times the fastest peer's figure
 
 
 @dataclass
@@ -26,6 +28,7 @@ class Series:
     setup: Setup
     figures: list[float] = field(default_factory=list)
     absence: str | None = None  # "" if it has no such operation, else the reason
+    dropped: bool = False  # Its figures stand, but it runs no more rounds.
 
     def record(self, figure: float) -> None:
         if math.isfinite(figure):
@@ -36,6 +39,14 @@ class Series:
 
 Results = dict[Row, list[Series]]
 Entries = list[tuple[Row, Series]]
+
+
+def drop_hopeless(results: Results) -> None:
+    """Spends no more rounds on a peer that cannot be a row's fastest."""
+    for all_series in results.values():
+        peers = [s for s in all_series if s.setup.contestant in PEERS and s.absence is None]
+        for series in peers:
+            series.dropped |= min(series.figures) > HOPELESS * min(max(s.figures) for s in peers)
 
 
 @dataclass
@@ -83,7 +94,7 @@ class Runner:
         )
         if self.verbose or (failure and setup.contestant in ("rofi", "floor")):
             settings = [f"{name}={value}" for name, value in setup.environment.items()]
-            print(subprocess.list2cmdline(settings + command), output, sep="\n", file=sys.stderr)
+            print(f"{shlex.join(settings + command)}  # {seconds:.1f} s\n{output}", file=sys.stderr)
         return Outcome(output, seconds, failure)
 
     def run_cases(self, setup: Setup, entries: Entries) -> None:
@@ -119,7 +130,11 @@ class Runner:
         for row, all_series in results.items():
             shared = row.backend, row.pes, row.threaded
             for series in all_series:
-                if series.absence is None and (number == 0 or row.unit == "s"):
+                if (
+                    series.absence is None
+                    and not series.dropped
+                    and (number == 0 or row.unit == "s")
+                ):
                     group = groups[shared if row.program == "workload" else row]
                     group[series.setup].append((row, series))
         for group in groups.values():

@@ -44,8 +44,8 @@ def level(percent: int = 15) -> Goal:
 
 def size_name(size: int) -> str:
     for unit, name in (MIB, "MiB"), (KIB, "KiB"):
-        if size % unit == 0:
-            return f"{size // unit} {name}"
+        if size >= unit and size % unit <= 8:
+            return f"{size // unit} {name}" + (f" + {size % unit}" if size % unit else "")
     return f"{size:,} B"
 
 

@@ -8,15 +8,25 @@
 static uint64_t *team; /* NULL: everyone */
 static uint64_t team_size;
 
+static void expect_route(unsigned pe, const char *provider)
+{
+    if (strcmp(rofi_get_provider(pe), provider) != 0)
+        errx(1, "%s carries the traffic to PE %u, not %s", rofi_get_provider(pe), pe, provider);
+}
+
 void join(bool threaded)
 {
+    bool mixed = strcmp(backend, "mixed") == 0;
+
     (void)threaded;
     if (rofi_init(NULL, NULL))
         exit(1);
     me = rofi_get_id();
     npes = rofi_get_size();
-    if (me == 0 && strcmp(backend, "mixed") != 0 && strcmp(rofi_get_provider(1), backend) != 0)
-        errx(1, "%s carries the traffic, not %s", rofi_get_provider(1), backend);
+    if (me == 0) {
+        expect_route(1, mixed ? "shm" : backend);
+        expect_route(npes - 1, mixed ? "tcp" : backend);
+    }
 }
 
 void leave(void)

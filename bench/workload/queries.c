@@ -1,4 +1,4 @@
-/* rofi's calls that move no data, on live regions hit in scattered order. No peer runs these. */
+/* rofi's calls that move no data, on one region or, with many=1, on 10,000. No peer runs these. */
 #include "workload.h"
 
 #include <stdlib.h>
@@ -8,13 +8,12 @@
 
 static struct region regions[REGIONS];
 static void *local[REGIONS], *remote[REGIONS];
-static size_t count;
 
 static double time_on_regions(timed_loop *loop)
 {
+    const size_t count = option("many", 0) ? REGIONS : 1;
     double figure;
 
-    count = option("regions", 1) < REGIONS ? option("regions", 1) : REGIONS;
     for (size_t i = 0; i < count; i++)
         regions[i] = team_allocate(64);
     for (size_t i = 0; i < REGIONS; i++) {

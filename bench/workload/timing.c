@@ -5,9 +5,9 @@
 #include <time.h>
 
 #define SAMPLES 3
-#define SHORTEST_SAMPLE_S 0.005
-#define LONG_SAMPLE_S 0.1 /* One sample this long stands alone. */
-#define STALL_S 1.0
+#define SHORTEST_SAMPLE_S 0.003
+#define LONG_SAMPLE_S 0.05 /* One sample this long stands alone. */
+#define STALL_S 0.5
 
 static bool stalled;
 

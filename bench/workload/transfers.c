@@ -142,6 +142,8 @@ static double time_transfers(bool is_put)
     l.local_stride = round_up(plan.size + 3 * l.skew, plan.threads > 1 ? 64 : 8);
     l.remote_stride = round_up(l.local_stride, regions > 1 ? 4096 : 16);
     l.region_count = regions < MOST_REGIONS ? regions : MOST_REGIONS;
+    if (!l.region_count || !l.slots)
+        errx(1, "regions, slots and threads must be at least 1");
     l.regions = zeroed(l.region_count * sizeof(*l.regions));
     for (size_t i = 0; i < l.region_count; i++)
         l.regions[i] =
