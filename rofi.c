@@ -11,6 +11,7 @@
 #include "core/release.h"
 #include "core/start.h"
 #include "core/wait.h"
+#include "shm/errand.h"
 #include "verbs/fabric.h"
 
 #include <stdio.h>
@@ -226,8 +227,14 @@ static int route_transfer(enum transfer kind, struct target target, void *local,
                         kind >= GET ? local_device : remote_device,
                         local_device && remote_device && then != THEN_COMPLETE);
     } else {
+        char *remote = mapped + target.at;
+        size_t done = size - sizeof(uint64_t); /* the tail is never left to a helper */
+
         after_device_work();
-        transfer_in_memory(kind, mapped + target.at, local, size);
+        if (size < ERRAND_MINIMUM ||
+            !errand_copy(kind >= GET ? local : remote, kind >= GET ? remote : local, done, pe))
+            done = 0;
+        transfer_in_memory(kind, remote + done, (char *)local + done, size - done);
     }
     return 0;
 }
@@ -255,7 +262,7 @@ ALWAYS_INLINE int transfer(void *dst, const void *src, size_t size, unsigned pe,
     void *local = kind >= GET ? dst : (void *)src;
     struct target target;
 
-    if (unlikely(flags || !local || device_possible() ||
+    if (unlikely(flags || !local || size >= ERRAND_MINIMUM || device_possible() ||
                  !is_usual_target(&target, kind >= GET ? src : dst, size, pe) ||
                  !target.region->window[pe].mapped))
         return transfer_generally(dst, src, size, pe, flags, kind);
@@ -496,12 +503,8 @@ ALWAYS_INLINE int complete_and_meet(const char *call, const uint64_t *pes, uint6
     if (unlikely(err))
         return refuse(call, err);
     after_device_work();
-    if (job.networked) {
-        fabric_wait();
-        /* Releases that waited for those operations are announced before the barrier too. */
-        releases_settle();
-        fabric_wait();
-    }
+    if (job.networked)
+        releases_flush();
     barrier(call, team);
     releases_settle();
     return 0;

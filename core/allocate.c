@@ -18,6 +18,7 @@ struct bid {
 struct auction {
     struct collective call;
     struct bid own, *all;
+    bool short_of_memory; /* on some member */
 };
 
 /* A guard page follows, so that an address just past the end is never another region's. */
@@ -56,6 +57,8 @@ static int compare_bids(struct auction *auction)
     const struct team *team = auction->call.team;
 
     collective_allgather(&auction->call, auction->all, &auction->own, sizeof(struct bid));
+    for (unsigned i = 0; i < team->size; i++)
+        auction->short_of_memory |= auction->all[i].err == -ENOMEM;
     if (auction->own.err)
         return auction->own.err;
     for (unsigned i = 0; i < team->size; i++) {
@@ -171,37 +174,50 @@ static int check_request(size_t size, unsigned long flags, const struct region *
     return region ? 0 : FAIL(ENOMEM, "there is no memory for the region's record; free some");
 }
 
+static int attempt(struct auction *auction, size_t size, unsigned long flags, int err,
+                   void **address)
+{
+    struct region *region = calloc(1, sizeof(*region) + job.npes * sizeof(region->window[0]));
+
+    auction->own = (struct bid){size, .flags = (uint32_t)flags};
+    auction->own.err = err ? err : check_request(size, flags, region);
+    releases_settle();
+    if (!auction->own.err)
+        propose(&auction->own, span_for(size), 0);
+    if ((err = agree_on_range(auction)) || !region) {
+        withdraw(&auction->own);
+        free(region);
+        return err;
+    }
+
+    bool populated = describe(region, auction) & ROFI_ALLOC_POPULATE;
+    region_list(region, true);
+    if (flags & ROFI_ALLOC_DEVICE)
+        err = prepare_on_device(region, auction);
+    else if (region->team->networked || populated)
+        err = prepare(region, auction);
+    if (err)
+        region_destroy(region);
+    else
+        *address = region->base;
+    return err;
+}
+
 int region_allocate(const char *name, struct team *team, size_t size, unsigned long flags, int err,
                     void **address)
 {
-    struct region *region = calloc(1, sizeof(*region) + job.npes * sizeof(region->window[0]));
-    struct auction auction = {
-        .call = collective_enter(name, team, ALLOCATIONS),
-        .own = {size, .flags = (uint32_t)flags,
-                .err = err ? err : check_request(size, flags, region)},
-        .all = must_allocate(team->size * sizeof(struct bid)),
-    };
+    struct auction auction = {.call = collective_enter(name, team, ALLOCATIONS),
+                              .all = must_allocate(team->size * sizeof(struct bid))};
+    int result = attempt(&auction, size, flags, err, address);
 
-    releases_settle();
-    if (!auction.own.err)
-        propose(&auction.own, span_for(size), 0);
-    if ((err = agree_on_range(&auction)) || !region) {
-        withdraw(&auction.own);
-        free(region);
-    } else {
-        bool populated = describe(region, &auction) & ROFI_ALLOC_POPULATE;
-
-        region_list(region, true);
-        if (flags & ROFI_ALLOC_DEVICE)
-            err = prepare_on_device(region, &auction);
-        else if (team->networked || populated)
-            err = prepare(region, &auction);
-        if (err)
-            region_destroy(region);
-        else
-            *address = region->base;
+    /* What the members released just before this call may not have come back yet. */
+    if (auction.short_of_memory) {
+        if (job.networked)
+            releases_flush();
+        collective_allgather(&auction.call, "", "", 0);
+        result = attempt(&auction, size, flags, err, address);
     }
     collective_leave(&auction.call);
     free(auction.all);
-    return err;
+    return result;
 }

@@ -18,7 +18,6 @@ static struct {
         unsigned children;
     } path[BARRIER_LEVELS];
     unsigned levels;
-    unsigned leader;
     struct barrier_node *root;
     struct team *leaders; /* on the leader of a job that has several */
     bool only_host;
@@ -42,9 +41,8 @@ void barrier_start(const uint64_t *leaders, unsigned count)
         tree.path[tree.levels] =
             (struct step){tree.root, MIN((neighbours - first + span - 1) / span, FAN_IN)};
     }
-    tree.leader = neighbour[0];
     tree.only_host = count == 1;
-    if (tree.leader == job.pe && count > 1)
+    if (heap.leader == job.pe && count > 1)
         team_look_up(&tree.leaders, leaders, count);
     free(neighbour);
 }
@@ -72,7 +70,7 @@ static NOINLINE void report_absent(const char *name, uint32_t number)
 ALWAYS_INLINE void await(const char *name, _Atomic uint32_t *word, uint32_t number)
 {
     /* Acquire: pairs with announce(). */
-    for (struct wait wait = wait_for(&control_of(tree.leader)->barrier_bell, settings.hang_report);
+    for (struct wait wait = wait_for(&control_of(heap.leader)->barrier_bell, settings.hang_report);
          load_acquire(word) != number;) {
         if (!wait_step(&wait))
             report_absent(name, number);
@@ -82,7 +80,7 @@ ALWAYS_INLINE void await(const char *name, _Atomic uint32_t *word, uint32_t numb
 static void announce(_Atomic uint32_t *word, uint32_t number)
 {
     store_release(word, number);
-    bell_ring(&control_of(tree.leader)->barrier_bell);
+    bell_ring(&control_of(heap.leader)->barrier_bell);
 }
 
 /* Whether this PE is the last of its host. */

@@ -97,6 +97,7 @@ int heap_attach(unsigned pe, int fd)
     if (madvise(at, heap.size, MADV_DONTDUMP) || madvise(at, heap.size, MADV_DONTFORK))
         return FAIL_SYSTEM("cannot keep a heap out of core dumps and children");
     heap.of[pe] = at;
+    heap.leader = MIN(heap.leader, pe);
     space.next += heap.size;
     return 0;
 }
@@ -113,6 +114,7 @@ static int make_space(unsigned count)
     space.next = start + (-(uintptr_t)start & (HUGE_SIZE - 1));
 
     size_t ledger = (heap.size >> PAGE_SHIFT) * sizeof(struct ledger_entry);
+    heap.leader = job.pe;
     heap.page = (size_t)sysconf(_SC_PAGESIZE);
     heap.of = must_allocate(job.npes * sizeof(*heap.of));
     room.holes = must_allocate(sizeof(*room.holes));

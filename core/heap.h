@@ -26,10 +26,20 @@ struct ledger_entry {
     _Atomic uint32_t releases; /* of the region that starts here */
 };
 
+/* A large copy that a neighbour offers to share; see shm/errand.h. */
+struct errand {
+    _Atomic size_t unclaimed, back, helped; /* in parts */
+    _Atomic bool taken;
+    bool is_put;
+    unsigned caller;
+    size_t to, from, size;
+};
+
 /* What neighbours need to find. */
 struct control {
     OWN_CACHE_LINE struct bell bell;          /* for anything that this PE's threads wait for */
     OWN_CACHE_LINE _Atomic uint64_t openings; /* new pipes to this PE */
+    OWN_CACHE_LINE struct errand errand;
     OWN_CACHE_LINE page_stack spent_chunks;
     OWN_CACHE_LINE page_stack unheld_regions;
     OWN_CACHE_LINE _Atomic uint32_t barriers_entered;
@@ -43,8 +53,9 @@ struct control {
 struct heap {
     char *base;
     size_t size;
-    char **of;   /* by PE: its heap as mapped here, or null if the network leads to it */
-    size_t page; /* the system's page size */
+    char **of;       /* by PE: its heap as mapped here, or null if the network leads to it */
+    unsigned leader; /* the lowest PE whose heap is mapped here */
+    size_t page;     /* the system's page size */
 };
 
 INTERNAL struct heap heap;

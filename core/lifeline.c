@@ -3,13 +3,11 @@
 #include "core/job.h"
 #include "core/settings.h"
 
-#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <unistd.h>
 
-#define CONNECT_LIMIT (20 * SECOND) /* the kernel answers, however slow the PE is */
-#define CALLERS 16                  /* connections that have yet to show the secret */
+#define CALLERS 16 /* connections that have yet to show the secret */
 /* Lets the launcher see the PE that failed exit before those that follow it. */
 #define LINGER_MS 100
 
@@ -121,13 +119,6 @@ static void *watch(void *unused)
     return unused;
 }
 
-static void close_socket(int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-}
-
 void lifeline_close_sockets(void)
 {
     close_socket(&ring.listener);
@@ -200,22 +191,6 @@ static void keep_alive(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &limit_ms, sizeof(limit_ms));
 }
 
-/* Returns 0 or an errno value. */
-static int connect_in_time(int fd, const struct sockaddr *address, socklen_t length)
-{
-    int64_t deadline = now() + MIN(settings.timeout, CONNECT_LIMIT);
-    struct pollfd writable = {fd, POLLOUT, 0};
-
-    while (connect(fd, address, length) && errno != EISCONN) {
-        if (errno != EINPROGRESS && errno != EALREADY && errno != EAGAIN)
-            return errno;
-        if (now() >= deadline)
-            return ETIMEDOUT;
-        poll(&writable, 1, 100);
-    }
-    return fcntl(fd, F_SETFL, 0) ? errno : 0;
-}
-
 static int connect_to_next(uint64_t id, const union ip_address *ip)
 {
     struct sockaddr_un local;
@@ -223,16 +198,17 @@ static int connect_to_next(uint64_t id, const union ip_address *ip)
     socklen_t length = ip ? ip_length(address) : local_address(&local, "life", id);
     char text[ADDRESS_TEXT];
 
-    ring.link[NEXT] = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (ring.link[NEXT] < 0)
-        return FAIL_SYSTEM("cannot open a socket");
+    ring.link[NEXT] = connect_in_time(address, length);
+    if (ring.link[NEXT] < 0) {
+        const char *why = strerror(errno);
 
-    int err = connect_in_time(ring.link[NEXT], address, length);
-    if (err && ip)
+        if (!ip && errno == ECONNREFUSED)
+            follow((struct notice){.news = DIED, .pe = pe_at(NEXT), .status = 1});
+        if (!ip || errno == EMFILE)
+            return FAIL_SYSTEM("cannot connect to the next PE");
         return FAIL(EIO, "cannot reach PE %u at %s: %s; %s", pe_at(NEXT), ip_text(address, text),
-                    strerror(err), "set ROFI_DOMAIN to an interface that connects all hosts");
-    if (err)
-        follow((struct notice){.news = DIED, .pe = pe_at(NEXT), .status = 1});
+                    why, "set ROFI_DOMAIN to an interface that connects all hosts");
+    }
     keep_alive(ring.link[NEXT]);
     tell(NEXT, (struct notice){.news = HELLO, .pe = job.pe});
     return 0;
@@ -259,6 +235,8 @@ static int accept_previous(void)
     for (unsigned calls = 0; ring.link[PREVIOUS] < 0 && !err;) {
         int ready = poll(fds, COUNT_OF(fds), -1);
 
+        if (ready < 0 && errno == EINVAL) /* more entries than the process may have descriptors */
+            errno = EMFILE;
         if (ready < 0 && errno != EINTR)
             err = FAIL_SYSTEM("cannot wait for other PEs");
         if (ready <= 0)

@@ -61,6 +61,13 @@ void releases_advance(void)
     lock_drop(&draining.lock);
 }
 
+void releases_flush(void)
+{
+    fabric_wait();
+    releases_settle();
+    fabric_wait();
+}
+
 int region_release(void *address, const struct team *team)
 {
     struct region *region = region_around(address);

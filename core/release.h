@@ -23,5 +23,8 @@ static inline void releases_settle(void)
         releases_advance();
 }
 
+/* Completes this PE's operations on the network, and with them the announcing of its releases. */
+void releases_flush(void);
+
 void region_destroy(struct region *region);
 void regions_destroy_all(void);

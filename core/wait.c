@@ -1,5 +1,6 @@
 #include "core/wait.h"
 
+#include "shm/errand.h"
 #include "verbs/fabric.h"
 
 #include <sched.h>
@@ -31,7 +32,10 @@ bool wait_longer(struct wait *wait)
 
     if (!wait->start)
         wait->start = wait->active = time;
-    if (job.networked) {
+    if (wait->patience && errand_help()) {
+        wait->active = time;
+        spin = true;
+    } else if (job.networked) {
         /* While peers keep this PE busy, a waiting caller serves them sooner than the thread. */
         if (wait->events != fabric_events())
             wait->active = time;

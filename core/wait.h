@@ -19,7 +19,7 @@ struct wait {
     bool unannounced; /* the change may come without the bell, so sleep only in naps */
     unsigned spins;
     uint32_t listening;    /* the bell's state, or 0 */
-    int64_t start, active; /* when it began, and when the network last had work */
+    int64_t start, active; /* when it began, and when it last had work to do */
     uint64_t events;
 };
 

@@ -34,11 +34,8 @@ int beacon_open(uint64_t id)
 
 void beacon_close(void)
 {
-    if (beacon >= 0)
-        close(beacon);
-    if (feeler >= 0)
-        close(feeler);
-    beacon = feeler = -1;
+    close_socket(&beacon);
+    close_socket(&feeler);
 }
 
 int beacon_reaches(uint64_t id)

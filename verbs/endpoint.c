@@ -5,6 +5,7 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
+#include <sys/resource.h>
 
 #define RECEIVES 32
 #define TCP_BATCH (64 * KIB)
@@ -90,6 +91,17 @@ static void learn_limits(void)
     net.large.capacity = strchr(provider, ';') ? OTHER_BATCH : TCP_BATCH;
 }
 
+/* tcp takes one for each peer, and the usual soft limit is too low for a large job. */
+static void allow_descriptors(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < 2 * (rlim_t)job.npes) {
+        limit.rlim_cur = MIN(limit.rlim_cur + job.npes, limit.rlim_max);
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
 int fabric_open(const char *provider, bool one_host, struct fabric_address *address,
                 union ip_address *ip)
 {
@@ -100,6 +112,7 @@ int fabric_open(const char *provider, bool one_host, struct fabric_address *addr
     snprintf(objects.name, sizeof(objects.name), "%.*s", (int)strcspn(provider, ";"), provider);
     provider_ip(net.info, ip);
     learn_limits();
+    allow_descriptors();
     if (net.largest_transfer < net.large.capacity)
         return FAIL(EIO, "%s keeps only %zu bytes of a transfer in order; choose another provider",
                     provider, net.largest_transfer);
@@ -121,6 +134,8 @@ int fabric_add_peer(unsigned pe, const struct fabric_address *address)
     struct peer *peer = net.peers[pe] = must_allocate(sizeof(*peer));
 
     peer->pe = pe;
+    if (strcmp(objects.name, "tcp") == 0)
+        memcpy(&peer->listener, address->bytes, sizeof(peer->listener));
     if (fi_av_insert(objects.addresses, address->bytes, 1, &peer->address, 0, NULL) != 1)
         return FAIL(EIO, "%s cannot use PE %u's address; set ROFI_DOMAIN to a common network",
                     objects.name, pe);

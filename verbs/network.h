@@ -93,6 +93,11 @@ struct peer {
     uint32_t batches_applied;
     uint64_t applied; /* the peer's serial number up to which its commands are */
     struct parcel *early;
+
+    /* For audits. */
+    uint64_t last_piece; /* commands that nobody waits for can be lost too */
+    uint32_t audited_batches, audits_with_gap, silent_audits;
+    union ip_address listener; /* of the provider, where that is a TCP socket */
 };
 
 /* Peers that may need attention, so that neither polling nor waiting visits them all. */
@@ -176,6 +181,8 @@ void seal_batch(struct peer *peer);
 void seal_replies(struct peer *peer);
 /* Sees to it that the commands so far will be acknowledged. */
 void ask_for_ack(struct peer *peer);
+/* The same, even if that has been asked already. */
+void demand_ack(struct peer *peer);
 /* Hands libfabric as much as may go. */
 void post_queued(struct peer *peer);
 /* Sends held batches and handles completions. Returns whether there were any. */
@@ -199,6 +206,13 @@ void complete_peer(struct peer *peer);
 bool batch_apply(struct peer *peer, const char *batch, size_t size);
 /* Applies a received batch, or keeps it until its turn, and then makes the parcel idle. */
 void batch_arrived(struct parcel *parcel);
+
+/* audit.c */
+
+/* May let go of the lock for a while. */
+void audit(void);
+/* Fails the job if a limit leaves the provider unable to connect. */
+void audit_resources(void);
 
 /* progress.c */
 

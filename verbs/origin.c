@@ -239,6 +239,8 @@ void fabric_send(unsigned pe, uint64_t tag, const struct piece *piece)
     /* rofi_wait() covers messages. A collective is complete when its own answer comes. */
     if (tag == MESSAGE_TAG)
         visit.peer->last_command = next_serial(visit.peer);
+    else
+        visit.peer->last_piece = ++net.serial;
     leave(visit, piece->size, THEN_RETURN);
 }
 
@@ -248,6 +250,7 @@ void fabric_grant(unsigned pe, uint64_t tag, uint64_t read)
     struct command credit = {COMMAND_CREDIT, .where = tag};
 
     memcpy(command_add(visit.peer, BATCH, credit, sizeof(read)), &read, sizeof(read));
+    visit.peer->last_piece = ++net.serial;
     leave(visit, 0, THEN_RETURN);
 }
 

@@ -11,6 +11,7 @@
 
 #define TICK (400 * MICROSECOND)
 #define IDLE_TICK (100 * MILLISECOND) /* some providers' descriptors can miss an event */
+#define RESTLESS 50000                /* wake-ups in a second */
 #define TIME_SLICE (100 * MICROSECOND)
 
 static struct {
@@ -115,11 +116,25 @@ static int64_t serve(void)
 
 static void *run(void *unused)
 {
+    unsigned idle_wakes = 0;
+
     ask_for_short_slices();
-    while (atomic_load(&progress.running)) {
+    for (int64_t audited = now(); atomic_load(&progress.running);) {
+        if (now() - audited >= SECOND) {
+            lock_take(&net.lock);
+            audit();
+            /* Woken all the time for nothing: a connection that the provider cannot accept. */
+            if (idle_wakes > RESTLESS && !net.hangups_expected)
+                audit_resources();
+            lock_drop(&net.lock);
+            audited = now();
+            idle_wakes = 0;
+        }
         if (!atomic_exchange(&progress.polled, false)) {
+            uint64_t events = fabric_events();
             int64_t time = serve();
 
+            idle_wakes = events == fabric_events() ? idle_wakes + 1 : 0;
             if (time)
                 sleep_for(time, true);
             continue;

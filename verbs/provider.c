@@ -39,7 +39,8 @@ static int load(void)
 
     void *library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library)
-        return FAIL(EIO, "%s; install libfabric 1.17 or later", dlerror());
+        return FAIL(EIO, "%s; install libfabric 1.17 or later, or raise `ulimit -n` or `ulimit -v`",
+                    dlerror());
 
     /* By version, since the newest symbols expect larger structures than these headers may have. */
     struct libfabric found = {

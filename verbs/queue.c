@@ -52,12 +52,16 @@ struct parcel *batch_open(struct peer *peer, enum parcel_kind kind)
     return *slot;
 }
 
-void ask_for_ack(struct peer *peer)
+void demand_ack(struct peer *peer)
 {
-    if (MAX(peer->ack_asked, peer->acked) >= peer->last_command)
-        return;
     header_of(peer->batch ? peer->batch : batch_open(peer, BATCH))->wants_ack = true;
     seal_batch(peer);
+}
+
+void ask_for_ack(struct peer *peer)
+{
+    if (MAX(peer->ack_asked, peer->acked) < peer->last_command)
+        demand_ack(peer);
 }
 
 static void lose(const struct parcel *parcel, int err)
