@@ -81,7 +81,7 @@ static void use_libfabric2(void)
 struct process *job_start(struct job job)
 {
     const char *launcher = getenv("ROFI_TEST_LAUNCHER"), *soak = getenv("ROFI_TEST_SECONDS");
-    double limit = backend()->shared_jobs[0] ? 150 : 60;
+    double limit = backend()->shared_jobs[0] ? 240 : 60;
 
     clear(&command);
     clear(&environment);

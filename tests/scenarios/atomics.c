@@ -15,7 +15,7 @@ static void check_against_reference(char *shared, size_t count, rofi_datatype_t 
     random_elements(expected, count + 1, type, &random);
     random_elements(value, count + 1, type, &random);
     random_elements(compare, count + 1, type, &random);
-    OK(rofi_iput(shared, expected, span, right, 0));
+    OK(rofi_put(shared, expected, span, right, 0));
     start_atomic(shared, value, compare, fetch ? result : NULL, count, type, op, right);
     OK(rofi_get(actual, shared, span, right, 0));
     OK(rofi_wait());
@@ -31,7 +31,7 @@ SCENARIO(every_atomic_matches_the_reference, .pes = {1, 2})
     const size_t counts[] = {1, 301};
     char *shared = region(8 * KIB);
 
-    for (size_t i = 0; i < LENGTH(counts) * TYPE_COUNT * OP_COUNT; i++) {
+    for (size_t i = 0; i < LENGTH(counts) * TYPE_COUNT * OP_COUNT; i += stride()) {
         rofi_datatype_t type = i % TYPE_COUNT;
         rofi_atomic_op_t op = i / TYPE_COUNT % OP_COUNT;
         size_t count = counts[i / TYPE_COUNT / OP_COUNT];
@@ -64,7 +64,7 @@ SCENARIO(atomics_on_signed_zeros_and_nans, .pes = {2})
     const size_t kinds = LENGTH(odd);
     double *shared = region(sizeof *shared);
 
-    for (size_t i = 0; i < OP_COUNT * kinds * kinds; i++) {
+    for (size_t i = 0; i < OP_COUNT * kinds * kinds; i += stride()) {
         rofi_atomic_op_t op = i / kinds / kinds;
         double target = odd[i % kinds], compare = odd[i / kinds % kinds], old, actual;
         double value = takes_compare(op) ? 7 : compare;

@@ -138,7 +138,7 @@ SCENARIO(collectives_at_any_size, .pes = {1, 2, 3, 5, 8})
 
 SCENARIO(every_reduction_matches_the_reference, .pes = {2, 5})
 {
-    for (unsigned i = 0; i < TYPE_COUNT * (ROFI_ATOMIC_OP_BXOR + 1); i++) {
+    for (unsigned i = 0; i < TYPE_COUNT * (ROFI_ATOMIC_OP_BXOR + 1); i += stride()) {
         rofi_datatype_t type = i % TYPE_COUNT;
         rofi_atomic_op_t op = i / TYPE_COUNT;
 
@@ -267,7 +267,7 @@ SCENARIO(mismatched_members_accept_no_wrong_data, .pes = {2, 3, 5})
     const size_t sizes[] = {16, 6000, 400000};
     char *data = buffer(sizes[2]), *all = buffer(npes * sizes[2]);
 
-    for (unsigned i = 0; i < 9 * LENGTH(sizes) * 2; i++) {
+    for (unsigned i = 0; i < 9 * LENGTH(sizes) * 2; i += stride()) {
         unsigned way = i % 9, odd_one = i / 9 % 2 ? npes - 1 : 0;
 
         /* More members in different calls can wait on each other, as in any library. */

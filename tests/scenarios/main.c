@@ -27,11 +27,6 @@ bool routed_by(unsigned pe, const char *provider)
     return actual && !strcmp(actual, provider);
 }
 
-bool memory_is_pinned(void)
-{
-    return routed_by(right, "verbs");
-}
-
 /* "tcp" is the route to every other PE; "shm;tcp" gives those inside and between hosts. */
 static void check_routes(const char *routes)
 {

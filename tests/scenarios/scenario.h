@@ -47,7 +47,6 @@ void join(void);   /* rofi_init(), then joined() */
 void joined(void); /* sets the above, and checks the routes against ROFI_TEST_ROUTES */
 void leave(void);
 bool routed_by(unsigned pe, const char *provider);
-bool memory_is_pinned(void);
 
 /* Checks (check.c) */
 
@@ -90,9 +89,10 @@ bool has(uint64_t mask, unsigned pe);
 
 uint64_t number_setting(const char *name, uint64_t fallback);
 size_t scaled(size_t amount); /* divided by ROFI_TEST_SCALE, but at least 2 */
-void *region(size_t size);    /* rofi_alloc() */
-void retire(void *address);   /* a barrier, then rofi_release() */
-void *buffer(size_t size);    /* calloc() */
+size_t stride(void); /* through a list of cases: 1, or a prime that samples it at large scales */
+void *region(size_t size);  /* rofi_alloc() */
+void retire(void *address); /* a barrier, then rofi_release() */
+void *buffer(size_t size);  /* calloc() */
 uint64_t next_random(uint64_t *state);
 void fill(void *data, size_t size, uint64_t seed);
 bool filled(const void *data, size_t size, uint64_t seed);

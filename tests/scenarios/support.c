@@ -47,6 +47,11 @@ size_t scaled(size_t amount)
     return amount / scale < 2 ? 2 : amount / scale;
 }
 
+size_t stride(void)
+{
+    return number_setting("ROFI_TEST_SCALE", 1) < 16 ? 1 : 17;
+}
+
 void *region(size_t size)
 {
     void *address = NULL;

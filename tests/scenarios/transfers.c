@@ -40,9 +40,8 @@ static void round_trip(char *shared, size_t size, size_t remote, size_t local, b
 SCENARIO(small_transfers_at_every_alignment, .pes = {1, 2})
 {
     char *shared = region(4 * KIB);
-    size_t stride = 1 + 2 * (64 / scaled(64) / 2); /* odd, to reach every alignment */
 
-    for (size_t i = 0; i < 131 * 8; i += stride)
+    for (size_t i = 0; i < 131 * 8; i += stride())
         round_trip(shared, i / 8, MARGIN + i % 8, i % 5, i % 3 == 0);
     retire(shared);
 }
