@@ -38,7 +38,7 @@ TESTS := $(BUILD)/tests/run $(BUILD)/tests/scenario \
 	$(patsubst tests/fakes/%.c,$(BUILD)/tests/%.so,$(wildcard tests/fakes/*.c))
 
 .PHONY: all demo deps test test-programs test-sanitized test-cluster test-examples test-lamellar \
-	test-cuda test-long lint bench install uninstall dist clean help FORCE
+	test-rust test-cuda test-long docs lint bench install uninstall dist clean help FORCE
 .SECONDARY:
 .SECONDEXPANSION:
 
@@ -51,10 +51,11 @@ deps: ## Install what the tests, linters and benchmarks need
 	tests/deps
 
 # A second make, so that `make deps test` sees the headers that deps installs.
-test: | $(filter deps,$(MAKECMDGOALS)) ## Run the tests over shm and tcp, then those of the package
+test: | $(filter deps,$(MAKECMDGOALS)) ## Run the tests over shm and tcp, then check the package and the manual
 	$(MAKE) test-programs
 	$(BUILD)/tests/run
 	MAKE='$(MAKE)' tests/package
+	MAKE='$(MAKE)' tests/manual
 
 test-programs: all $(TESTS) $(EXAMPLES)
 
@@ -68,6 +69,9 @@ test-cluster: test-programs ## Run the tests on verbs, on several hosts and unde
 
 test-examples: all $(EXAMPLES) ## Run the examples over shm and tcp
 	tests/examples
+
+test-rust: all ## Build, lint and test the Rust crate
+	MAKE='$(MAKE)' tests/rust
 
 test-cuda: all ## Run the GPU tests on a real GPU (needs nvcc)
 	tests/cuda/run
@@ -91,19 +95,24 @@ lint: ## Run the linters and the strict compilers
 	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -I{} \
 		clang-tidy --quiet {} -- $(BASE) -fno-caret-diagnostics $(call cflags_of,ompi-c)
 
+docs: ## Remake docs/reference.md from rofi.h
+	awk -f docs/reference.awk rofi.h >docs/reference.md
+
 ROOT = $(DESTDIR)$(PREFIX)
 install: all ## Install under DESTDIR and PREFIX
-	install -d "$(ROOT)/bin" "$(ROOT)/include" "$(ROOT)/lib/pkgconfig"
+	install -d "$(ROOT)/bin" "$(ROOT)/include" "$(ROOT)/lib/pkgconfig" "$(ROOT)/share/man/man3"
 	install $(TOOLS) "$(ROOT)/bin"
 	install -m 644 rofi.h "$(ROOT)/include"
 	install -m 644 $(BUILD)/lib/librofi.a $(LIBRARY).$(VERSION) "$(ROOT)/lib"
 	cp -P $(LIBRARY) $(BUILD)/lib/$(SONAME) "$(ROOT)/lib"
 	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|' pkgconfig/rofi.pc.in >$(BUILD)/rofi.pc
 	install -m 644 $(BUILD)/rofi.pc "$(ROOT)/lib/pkgconfig"
+	umask 022; awk -v man="$(ROOT)/share/man/man3" -f docs/reference.awk rofi.h
 
 uninstall: ## Remove what install put there
 	for file in $(TOOLS:$(BUILD)/%=%) include/rofi.h lib/pkgconfig/rofi.pc lib/librofi.a \
 		lib/librofi.so lib/$(SONAME) lib/librofi.so.$(VERSION); do rm -f "$(ROOT)/$$file"; done
+	rm -f "$(ROOT)"/share/man/man3/rofi.3 "$(ROOT)"/share/man/man3/rofi_*.3
 
 dist: ## Pack the committed source into build/rofi-VERSION.tar.gz
 	mkdir -p $(BUILD)
