@@ -114,8 +114,10 @@ struct process *job_start(struct job job)
 void job_finish(void)
 {
     process_finish(&current);
+    const char *reason = *current.out ? current.out : current.err; /* a scenario's, or a bed's */
+
     if (current.status == STATUS_SKIPPED)
-        cr_skip_test("%.*s%s", (int)strcspn(current.out, "\n"), current.out, current.err);
+        cr_skip_test("%.*s", (int)strcspn(reason, "\n"), reason);
     JOB_ASSERT(!current.timed_out);
 }
 

@@ -146,7 +146,7 @@ static void raise_until_it_runs(char resource, unsigned limit, unsigned step, un
 
 JOB_TEST(few_descriptors, SHM | TCP2)
 {
-    raise_until_it_runs('n', 4, 1, 64);
+    raise_until_it_runs('n', 4, (unsigned)quick_or_long(3, 1), 64);
 }
 
 JOB_TEST(little_address_space, SHM | TCP2)

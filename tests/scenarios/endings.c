@@ -36,7 +36,7 @@ static void end(void)
 {
     printf("ending\n");
     if (is(how, "exit"))
-        exit(0);
+        exit_without_finit();
     if (!strncmp(how, "abort", 5)) {
         printf("unflushed");
         rofi_abort((int)strtol(how + 5, NULL, 10));
@@ -235,7 +235,7 @@ SCENARIO(children_disturb_nothing, .pes = {2})
         if (!child && round == 1)
             execlp("true", "true", NULL);
         if (!child)
-            exit(0);
+            exit_without_finit();
         CHECK(waitpid(child, &status, 0) == child && status == (round ? 0 : SIGKILL));
         rofi_barrier();
         CHECK(filled(shared, size, round));

@@ -46,6 +46,7 @@ extern const char *argument;           /* what followed "NAME:" on the command l
 void join(void);   /* rofi_init(), then joined() */
 void joined(void); /* sets the above, and checks the routes against ROFI_TEST_ROUTES */
 void leave(void);
+__attribute__((noreturn)) void exit_without_finit(void);
 bool routed_by(unsigned pe, const char *provider);
 
 /* Checks (check.c) */
