@@ -43,7 +43,7 @@ void device_unmap_all(void);
 INTERNAL _Atomic uint64_t device_work; /* nonzero while some may be unfinished */
 
 /* Returns the driver's code. */
-int device_zero(void *address, size_t size);
+int device_zero(void *context, void *address, size_t size);
 /* A put or get on this host. Only one between two devices' memory may finish @later. */
 void device_transfer(char *to, const char *from, size_t size, bool to_device, bool later);
 /* Applies a one-word atomic on neighbour @pe once the work so far has finished. */

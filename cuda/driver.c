@@ -17,7 +17,7 @@ struct survey {
 };
 
 struct driver driver;
-static void *const shut = NULL, *const open_for_good = &driver, *const unsurveyed = &driver;
+static void *const open_for_good = &driver, *const unsurveyed = &driver;
 void *const volatile *_Atomic device_gate = &unsurveyed;
 static struct lock lock; /* any thread may be the first to notice a new library */
 static _Atomic bool loaded;
@@ -68,8 +68,10 @@ static void move_gate(void)
 
     /* Never closed, so that the entry stays valid for threads that are reading it. */
     void *library = dlopen(*survey.last ? survey.last : NULL, RTLD_LAZY | RTLD_NOLOAD);
-    bool found = library && dlinfo(library, RTLD_DI_LINKMAP, &last) == 0;
-    device_gate = found ? (void *const *)&last->l_next : &shut;
+    if (library && dlinfo(library, RTLD_DI_LINKMAP, &last) == 0)
+        device_gate = (void *const *)&last->l_next;
+    else /* It was unloaded meanwhile. The next call tries again. */
+        device_gate = &unsurveyed;
 }
 
 static bool driver_present(void)

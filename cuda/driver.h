@@ -1,5 +1,4 @@
-/* The few calls of NVIDIA's driver API that are used, declared here so that no toolkit is needed.
- */
+/* The calls of NVIDIA's driver API that are used, declared here so that no toolkit is needed. */
 #pragma once
 
 #include "cuda/device.h"

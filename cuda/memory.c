@@ -37,7 +37,7 @@ int device_allocate(struct region *region, struct device_handle *handle)
     region->next_on_device = regions.first;
     regions.first = region;
     lock_drop(&regions.lock);
-    if ((code = device_zero(base, size)))
+    if ((code = device_zero(context, base, size)))
         return explain(code, "clear device memory");
 
     bool has_neighbours = false;
@@ -59,7 +59,8 @@ int device_map(struct region *region, unsigned pe, const struct device_handle *h
         IN_CONTEXT(region->device,
                    cuIpcOpenMemHandle_v2(&mapped, *handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
     if (code)
-        return explain(code, "map a neighbour's device memory");
+        return FAIL(ENOTSUP, "cannot map PE %u's device memory: %s; %s", pe, driver_error(code),
+                    "use GPUs that can reach each other, or set ROFI_PROVIDER=tcp");
     region->window[pe].mapped = mapped;
     return 0;
 }

@@ -68,11 +68,18 @@ bool device_idle(void)
     return settle(false);
 }
 
-int device_zero(void *address, size_t size)
+/* Unlike a copy, a fill runs on the device that has the memory, which may not be the stream's. */
+int device_zero(void *context, void *address, size_t size)
 {
-    int code = ON_STREAM(cuMemsetD8Async(address, 0, size, own.stream));
+    void *stream;
+    int code = need_stream(); /* now, or the network's thread would make it on the wrong device */
 
-    return code ? code : ON_STREAM(cuStreamSynchronize(own.stream));
+    if (code || (code = IN_CONTEXT(context, cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING))))
+        return code;
+    if (!(code = IN_CONTEXT(context, cuMemsetD8Async(address, 0, size, stream))))
+        code = IN_CONTEXT(context, cuStreamSynchronize(stream));
+    IN_CONTEXT(context, cuStreamDestroy_v2(stream));
+    return code;
 }
 
 static void start_copy(void *to, const void *from, size_t size)
