@@ -52,7 +52,7 @@ struct job_test {
     static void id(void);                                                                          \
     __attribute__((constructor)) static void register_##id(void)                                   \
     {                                                                                              \
-        static struct job_test entry = {.name = #id, .body = id, .backends = (bits)};              \
+        static struct job_test entry = {.name = #id, .body = (id), .backends = (bits)};            \
         add_job_test(&entry);                                                                      \
     }                                                                                              \
     static void id(void)

@@ -8,7 +8,7 @@
 /* The settings replace the suite's own provider. */
 #define STARTS_ON(routes, ...)                                                                     \
     expect_start("start", PES,                                                                     \
-                 STRINGS("ROFI_PROVIDER=", "ROFI_TEST_LIBFABRIC=", "ROFI_TEST_ROUTES=" routes,     \
+                 STRINGS("ROFI_PROVIDER=", "ROFI_TEST_LIBFABRIC=", ("ROFI_TEST_ROUTES=" routes),   \
                          __VA_ARGS__))
 
 static void expect_start(const char *scenario, unsigned pes, const char *const *env)

@@ -14,10 +14,14 @@ int __lsan_is_turned_off(void)
     return abandoned;
 }
 
-/* libfabric 2 loses the details of a connection that closes while its endpoint does. */
+/*
+ * libfabric's own leaks. Version 2 loses connections that are half open or half closed at the end.
+ * Debian's 1.17 loses more, and has no symbols to name it by; runs on version 2 cover our use of
+ * it.
+ */
 const char *__lsan_default_suppressions(void)
 {
-    return "leak:xnet_ep_disable\n";
+    return "leak:xnet_ep_disable\nleak:xnet_accept_sock\nleak:-linux-gnu/libfabric.so\n";
 }
 
 const char *__lsan_default_options(void)

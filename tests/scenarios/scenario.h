@@ -30,7 +30,7 @@ struct scenario {
     static void id(void);                                                                          \
     __attribute__((constructor)) static void register_##id(void)                                   \
     {                                                                                              \
-        static struct scenario entry = {.name = #id, .body = id, __VA_ARGS__};                     \
+        static struct scenario entry = {.name = #id, .body = (id), __VA_ARGS__};                   \
         add_scenario(&entry);                                                                      \
     }                                                                                              \
     static void id(void)
