@@ -84,9 +84,9 @@ SCENARIO(gpu_transfer_to_oneself_may_overlap, .pes = {1}, .traits = DRIVEN)
     retire(shared);
 }
 
-enum announcement { SMALL_PUT, LARGE_PUT, PUT_FROM_DEVICE, ATOMIC, SIGNAL, ANNOUNCEMENTS };
+enum announcement { SMALL_PUT, LARGE_PUT, PUT_FROM_DEVICE, ATOMIC, SIGNAL, MESSAGE, ANNOUNCEMENTS };
 
-/* Writes @value to the last word of the host region @flags. */
+/* Writes @value to the last word of the host region @flags, or sends it. */
 static void announce(enum announcement how, uint64_t *flags, uint64_t value, void *on_device)
 {
     static uint64_t words[BLOCK / 8];
@@ -105,6 +105,8 @@ static void announce(enum announcement how, uint64_t *flags, uint64_t value, voi
         OK(rofi_atomic_op(last, &value, 1, U64, WRITE, right));
     if (how == SIGNAL)
         OK(rofi_put_signal(NULL, NULL, 0, last, value, WRITE, right, 0));
+    if (how == MESSAGE)
+        OK(rofi_send(right, &value, sizeof value, 0));
 }
 
 /* Only PE 0 writes, and it makes no call until the answer is there. */
@@ -121,7 +123,11 @@ SCENARIO(gpu_put_precedes_later_host_writes, .pes = {2}, .traits = DRIVEN)
             SPIN_UNTIL(LOAD(flags) == round);
             OK(rofi_wait());
         } else if (me == 1) {
-            SPIN_UNTIL(LOAD(flags + BLOCK / 8 - 1) == round);
+            uint64_t *last = flags + BLOCK / 8 - 1;
+
+            if (round % ANNOUNCEMENTS == MESSAGE)
+                OK(rofi_recv(last, sizeof *last, 0));
+            SPIN_UNTIL(LOAD(last) == round);
             CHECK(any_filled(shared, BLOCK, round), "round %d", (int)round);
             set_flag(flags, round, 0);
         }
