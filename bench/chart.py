@@ -12,15 +12,16 @@ PANEL = LABEL + BARS + TIMES
 TOP, LINE = 104, 20
 INK, FAINT, GRID, AHEAD, BEHIND = "#1f2328", "#656d76", "#d8dee4", "#2f6fb5", "#c8553d"
 
+Timed = list[tuple[Standing, float]]  # rows, with their speed-ups
+
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(words)}</text>'
 
 
-def panel(title: str, timed: list[tuple[Standing, float]], left: int) -> list[str]:
+def panel(title: str, timed: Timed, left: int, low: float, high: float) -> list[str]:
     # A logarithmic axis, with room for the label past the longest bar.
     logs = [math.log10(speedup) for _, speedup in timed]
-    low, high = min(-0.1, *logs), max(1.0, *logs)
 
     def x_of(log: float) -> float:
         return left + LABEL + (log - low) / (high - low) * (BARS - 45)
@@ -51,17 +52,17 @@ def panel(title: str, timed: list[tuple[Standing, float]], left: int) -> list[st
 
 
 def draw(standings: list[Standing]) -> str:
+    timed = [
+        (s, 1 / ratio)
+        for s in standings
+        if s.row.unit == "s" and (ratio := s.against(s.fastest_peer))
+    ]
+    logs = [-0.1, 1.0, *(math.log10(speedup) for _, speedup in timed)]
     parts, lines = [], 0
     for column, (backend, title) in enumerate(TITLES.items()):
-        timed = [
-            (s, 1 / ratio)
-            for s in standings
-            if s.row.backend == backend and s.row.unit == "s"
-            if (ratio := s.against(s.fastest_peer))
-        ]
-        if timed:
-            parts += panel(title, timed, column * PANEL)
-        lines = max(lines, len(timed))
+        own = [pair for pair in timed if pair[0].row.backend == backend]
+        parts += panel(title, own, column * PANEL, min(logs), max(logs))
+        lines = max(lines, len(own))
     width, height = len(TITLES) * PANEL, TOP + lines * LINE
     note = (
         "Median ratio over interleaved rounds, on a log scale. Two PEs, a core each, unless stated."
