@@ -74,7 +74,7 @@ test-rust: all ## Build, lint and test the Rust crate
 	MAKE='$(MAKE)' tests/rust
 
 test-cuda: all ## Run the GPU tests on a real GPU (needs nvcc)
-	tests/cuda/run
+	MAKE='$(MAKE)' tests/cuda/run
 
 test-long: test-programs ## Run the full-size tests, the soak, the fuzzers and the model checker (slow)
 	MAKE='$(MAKE)' tests/long $(ARGS)

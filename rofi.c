@@ -33,13 +33,18 @@ int rofi_init(const char *providers, const char *domains)
     return RESULT(job.state == JOB_UNSTARTED ? start_job(providers, domains) : explain_state());
 }
 
-ALWAYS_INLINE void complete_all(void)
+ALWAYS_INLINE void complete_on_host(void)
 {
     after_device_work();
-    if (job.networked)
-        fabric_wait();
     /* Stores to neighbours may still sit in this core's buffer, where later loads pass them. */
     atomic_thread_fence(memory_order_seq_cst);
+}
+
+ALWAYS_INLINE void complete_all(void)
+{
+    if (job.networked)
+        fabric_wait();
+    complete_on_host();
 }
 
 int rofi_finit(void)
@@ -192,6 +197,11 @@ ALWAYS_INLINE int find_target(struct target *target, const void *address, size_t
 
 enum transfer { PUT, IPUT, GET, IGET };
 
+ALWAYS_INLINE bool blocks(enum transfer kind)
+{
+    return kind == IPUT || kind == IGET;
+}
+
 ALWAYS_INLINE void transfer_in_memory(enum transfer kind, char *remote, char *local, size_t size)
 {
     if (kind >= GET) {
@@ -203,40 +213,33 @@ ALWAYS_INLINE void transfer_in_memory(enum transfer kind, char *remote, char *lo
         atomic_thread_fence(memory_order_seq_cst);
 }
 
-static int route_transfer(enum transfer kind, struct target target, void *local, size_t size,
-                          unsigned pe, enum then then)
+static void transfer_on_host(enum transfer kind, const struct region *region, char *remote,
+                             char *local, size_t size, unsigned pe)
 {
-    if (!size) {
-        if (then == THEN_COMPLETE)
-            after_device_work();
-        if (then == THEN_COMPLETE && !heap.of[pe])
-            fabric_flush_peer(pe);
-        atomic_thread_fence(memory_order_seq_cst); /* as for any blocking put */
-        return 0;
-    }
+    char *to = kind >= GET ? local : remote, *from = kind >= GET ? remote : local;
+    bool local_device = is_device_memory(local), remote_device = region->device;
+    size_t shared = size - sizeof(uint64_t); /* the tail is never left to a helper */
 
+    if (local_device || remote_device)
+        return device_transfer(to, from, size, kind >= GET ? local_device : remote_device,
+                               local_device && remote_device && !blocks(kind));
+    after_device_work();
+    if (size < ERRAND_MINIMUM || !errand_copy(to, from, shared, pe))
+        shared = 0;
+    transfer_in_memory(kind, remote + shared, local + shared, size - shared);
+}
+
+ALWAYS_INLINE void route_transfer(enum transfer kind, struct target target, char *local,
+                                  size_t size, unsigned pe, enum then then)
+{
     char *mapped = target.region->window[pe].mapped;
-    if (!mapped)
-        return kind >= GET ? fabric_get(target.region, target.at, local, size, pe, then)
-                           : fabric_put(target.region, target.at, local, size, pe, then);
 
-    bool local_device = is_device_memory(local), remote_device = target.region->device;
-    if (local_device || remote_device) {
-        device_transfer(kind >= GET ? local : mapped + target.at,
-                        kind >= GET ? mapped + target.at : local, size,
-                        kind >= GET ? local_device : remote_device,
-                        local_device && remote_device && then != THEN_COMPLETE);
-    } else {
-        char *remote = mapped + target.at;
-        size_t done = size - sizeof(uint64_t); /* the tail is never left to a helper */
-
-        after_device_work();
-        if (size < ERRAND_MINIMUM ||
-            !errand_copy(kind >= GET ? local : remote, kind >= GET ? remote : local, done, pe))
-            done = 0;
-        transfer_in_memory(kind, remote + done, (char *)local + done, size - done);
-    }
-    return 0;
+    if (mapped)
+        transfer_on_host(kind, target.region, mapped + target.at, local, size, pe);
+    else if (kind >= GET)
+        fabric_get(target.region, target.at, local, size, pe, then);
+    else
+        fabric_put(target.region, target.at, local, size, pe, then);
 }
 
 static NOINLINE int transfer_generally(void *dst, const void *src, size_t size, unsigned pe,
@@ -247,12 +250,17 @@ static NOINLINE int transfer_generally(void *dst, const void *src, size_t size, 
     struct target target;
     int err;
 
-    if (!(err = find_target(&target, kind >= GET ? src : dst, size, pe)) &&
-        !(err = check_flags(flags, 0)) &&
-        !(err = check_any_buffer(local, size, kind >= GET ? "dst" : "src")))
-        err = route_transfer(kind, target, local, size, pe,
-                             kind == IPUT || kind == IGET ? THEN_COMPLETE : THEN_RETURN);
-    return result_of(calls[kind], err);
+    if ((err = find_target(&target, kind >= GET ? src : dst, size, pe)) ||
+        (err = check_flags(flags, 0)) ||
+        (err = check_any_buffer(local, size, kind >= GET ? "dst" : "src")))
+        return refuse(calls[kind], err);
+    if (size)
+        route_transfer(kind, target, local, size, pe, blocks(kind) ? THEN_COMPLETE : THEN_RETURN);
+    else if (blocks(kind) && heap.of[pe])
+        complete_on_host();
+    else if (blocks(kind))
+        fabric_flush_peer(pe);
+    return 0;
 }
 
 /* The common case, a good transfer to a neighbour, makes no call and needs no stack frame. */
@@ -313,8 +321,8 @@ int rofi_put_signal(void *dst, const void *src, size_t size, uint64_t *signal, u
         return RESULT(err);
     if (op != ROFI_ATOMIC_OP_WRITE && op != ROFI_ATOMIC_OP_SUM)
         return RESULT(FAIL(EINVAL, "a signal cannot use operation %d; pass WRITE or SUM", (int)op));
-    if (size && (err = route_transfer(PUT, data, (void *)src, size, pe, THEN_MORE)))
-        return RESULT(err);
+    if (size)
+        route_transfer(PUT, data, (char *)src, size, pe, THEN_MORE);
 
     struct atomic update = {ROFI_DATATYPE_UINT64, op, 1, .value = (char *)&value};
     if (heap.of[pe] && unlikely(load_acquire(&device_work))) {
@@ -349,7 +357,7 @@ int rofi_test(void)
         if (!fabric_passed(fabric_mark()))
             return 0;
     }
-    atomic_thread_fence(memory_order_seq_cst); /* as in complete_all() */
+    atomic_thread_fence(memory_order_seq_cst); /* as in complete_on_host() */
     return 1;
 }
 

@@ -238,8 +238,7 @@ void *rofi_ptr(const void *addr, unsigned pe);
  * the range, is stored last, once, whole and with release ordering, so the
  * target may poll it.
  *
- * Return: 0, or -1 with errno EINVAL (bad argument), EFAULT (bad range) or
- * ENOMEM (the network cannot pin @src).
+ * Return: 0, or -1 with errno EINVAL (bad argument) or EFAULT (bad range).
  */
 int rofi_put(void *dst, const void *src, size_t size, unsigned pe, unsigned long flags);
 

@@ -163,7 +163,7 @@ static int prepare_on_device(struct region *region, struct auction *auction)
     return err;
 }
 
-static int check_request(size_t size, unsigned long flags, const struct region *region)
+static int check_size(size_t size, unsigned long flags)
 {
     if (flags & ROFI_ALLOC_DEVICE && size > heap.size)
         return FAIL(ENOMEM, "%zu bytes is more than the heap's %zu; %s", size, heap.size,
@@ -171,25 +171,23 @@ static int check_request(size_t size, unsigned long flags, const struct region *
     if (!(flags & ROFI_ALLOC_DEVICE) && size > host_memory())
         return FAIL(ENOMEM, "%zu bytes is more than this host's %zu of memory and swap; %s", size,
                     host_memory(), "ask for less");
-    return region ? 0 : FAIL(ENOMEM, "there is no memory for the region's record; free some");
+    return 0;
 }
 
 static int attempt(struct auction *auction, size_t size, unsigned long flags, int err,
                    void **address)
 {
-    struct region *region = calloc(1, sizeof(*region) + job.npes * sizeof(region->window[0]));
-
     auction->own = (struct bid){size, .flags = (uint32_t)flags};
-    auction->own.err = err ? err : check_request(size, flags, region);
+    auction->own.err = err ? err : check_size(size, flags);
     releases_settle();
     if (!auction->own.err)
         propose(&auction->own, span_for(size), 0);
-    if ((err = agree_on_range(auction)) || !region) {
+    if ((err = agree_on_range(auction))) {
         withdraw(&auction->own);
-        free(region);
         return err;
     }
 
+    struct region *region = region_new();
     bool populated = describe(region, auction) & ROFI_ALLOC_POPULATE;
     region_list(region, true);
     if (flags & ROFI_ALLOC_DEVICE)

@@ -11,6 +11,7 @@
 
 #define SMALLEST_HEAP (4 * MIB)
 #define LARGEST_HEAP (8192 * GIB)
+#define KEPT_FOR_PIPES (256 * MIB)
 #define ADDRESS_SPACE (65536 * GIB) /* half of a 47-bit one */
 #define SANITIZER_SPACE                                                                            \
     (128 * GIB)                   /* ThreadSanitizer dies if a mapping leaves its narrow range     \
@@ -198,14 +199,14 @@ static size_t hole_reaching(size_t offset)
 
 size_t heap_reserve(size_t size, size_t alignment, size_t floor)
 {
-    size_t found = NO_ROOM;
+    size_t found = NO_ROOM, ceiling = heap.size - MIN(heap.size / 8, KEPT_FOR_PIPES);
 
     lock_take(&room.lock);
     for (size_t i = hole_reaching(floor); i < room.count && found == NO_ROOM; i++) {
         struct hole hole = room.holes[i];
         size_t start = align_up(MAX(hole.start, floor), alignment);
 
-        if (!fits(start, size, hole.end))
+        if (!fits(start, size, MIN(hole.end, ceiling)))
             continue;
         found = start;
         room.holes[i].start = start + size;

@@ -37,7 +37,9 @@ static unsigned pe_at(int side)
 static void tell(int side, struct notice notice)
 {
     notice.secret = job.secret;
-    send(ring.link[side], &notice, sizeof(notice), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (send(ring.link[side], &notice, sizeof(notice), MSG_NOSIGNAL | MSG_DONTWAIT) !=
+        sizeof(notice))
+        shutdown(ring.link[side], SHUT_RDWR);
 }
 
 static _Noreturn void end_job(struct notice notice, const char *cause)

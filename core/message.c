@@ -86,10 +86,15 @@ int message_send(unsigned pe, const void *data, size_t size)
     return 0;
 }
 
+static bool has_message(struct pipe *pipe, struct piece *piece)
+{
+    return likely(!pipe->mid_message) && pipe_peek(pipe, piece);
+}
+
 /* Looks at each sender in turn, and stays with the one that has a message. */
 static struct pipe *find_message(struct piece *piece)
 {
-    if (likely(inbox.first) && pipe_peek(inbox.first, piece))
+    if (likely(inbox.first) && has_message(inbox.first, piece))
         return inbox.first;
     pipes_accept();
 
@@ -97,7 +102,7 @@ static struct pipe *find_message(struct piece *piece)
     struct pipe *start = inbox.first ? inbox.first : newest, *pipe = start;
     while (pipe) {
         pipe = pipe->next_with_messages ? pipe->next_with_messages : newest;
-        if (pipe_peek(pipe, piece))
+        if (has_message(pipe, piece))
             return inbox.first = pipe;
         if (pipe == start)
             break;
@@ -136,6 +141,21 @@ int message_probe(unsigned *pe, size_t *size, int64_t patience)
     return 0;
 }
 
+/* Without the lock, so that a slow sender stalls no other thread. */
+static NOINLINE void receive_rest(struct pipe *pipe, char *end, struct piece piece)
+{
+    while (piece.size < piece.remaining) {
+        for (struct wait wait = wait_for(&own_control()->bell, FOREVER); !pipe_peek(pipe, &piece);)
+            wait_step(&wait);
+        memcpy(end - piece.remaining, piece.data, piece.size);
+        pipe_consume(pipe, &piece);
+    }
+    lock_take(&inbox.lock);
+    pipe->mid_message = false;
+    lock_drop(&inbox.lock);
+    bell_ring(&own_control()->bell); /* others may be waiting for this sender's next message */
+}
+
 int message_receive(void *buffer, size_t capacity)
 {
     struct piece piece;
@@ -151,18 +171,14 @@ int message_receive(void *buffer, size_t capacity)
                     "receive it again with a larger one",
                     pipe->pe, size, capacity);
     }
-    for (;;) {
-        copy_bytes((char *)buffer + size - piece.remaining, piece.data, piece.size);
-        pipe_consume(pipe, &piece);
-        if (piece.size == piece.remaining)
-            break;
-        /* The sender is at work on the rest, and waits for no one. */
-        for (struct wait wait = wait_for(&own_control()->bell, FOREVER); !pipe_peek(pipe, &piece);)
-            wait_step(&wait);
-    }
+    copy_bytes(buffer, piece.data, piece.size);
+    pipe_consume(pipe, &piece);
     /* The next search starts at the next sender, so that none can starve the others. */
     inbox.first =
         pipe->next_with_messages ? pipe->next_with_messages : load_acquire(&pipes_with_messages);
+    pipe->mid_message = piece.size < size;
     lock_drop(&inbox.lock);
+    if (unlikely(piece.size < size))
+        receive_rest(pipe, (char *)buffer + size, piece);
     return 0;
 }

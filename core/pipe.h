@@ -47,6 +47,7 @@ struct pipe {
     uint64_t read, credited;
     _Atomic uint64_t *peer_credit; /* on shared memory */
     struct pipe *next_with_messages;
+    bool mid_message; /* a thread is receiving from it outside the inbox's lock */
 };
 
 /* The pipes on which messages have arrived, newest first. */

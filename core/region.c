@@ -7,6 +7,11 @@
 struct region_index region_index;
 static _Atomic uintptr_t *heap_address; /* by PE, as that PE sees it; learnt from allocations */
 
+static struct {
+    struct lock lock; /* allocation and reclaiming run on different threads */
+    struct region *first;
+} spares;
+
 static size_t index_bytes(void)
 {
     return ((heap.size >> PAGE_SHIFT) + (heap.size >> HUGE_SHIFT)) * sizeof(struct region *);
@@ -35,8 +40,31 @@ void regions_stop(void)
     if (region_index.by_huge_page)
         munmap(region_index.by_huge_page, index_bytes());
     region_index = (struct region_index){0};
+    for (struct region *region; (region = spares.first); free(region))
+        spares.first = region->next;
     free(heap_address);
     heap_address = NULL;
+}
+
+struct region *region_new(void)
+{
+    size_t size = sizeof(struct region) + job.npes * sizeof(struct window);
+
+    lock_take(&spares.lock);
+    struct region *region = spares.first;
+    if (region)
+        spares.first = region->next;
+    lock_drop(&spares.lock);
+    return region ? memset(region, 0, size) : must_allocate(size);
+}
+
+void region_recycle(struct region *region)
+{
+    store_relaxed(&region->reach, 0);
+    lock_take(&spares.lock);
+    region->next = spares.first;
+    spares.first = region;
+    lock_drop(&spares.lock);
 }
 
 void region_list(struct region *region, bool listed)

@@ -21,7 +21,7 @@ struct region {
     struct registration *registration;
     void *
         device; /* the CUDA context, if the memory is a GPU's; its heap range is then only a name */
-    struct region *next_draining, *next_on_device;
+    struct region *next, *next_on_device; /* the first while it drains, or is spare */
     uint64_t mark; /* the operations that must finish before its release is announced */
     char *base;
     _Atomic unsigned reach; /* the job's size, and 0 once released: one check covers both */
@@ -39,6 +39,10 @@ INTERNAL struct region_index region_index;
 
 int regions_start(void);
 void regions_stop(void);
+
+/* Records are reused but never freed, since a call with a stale address may be reading one. */
+struct region *region_new(void);
+void region_recycle(struct region *region);
 
 /* Makes @region findable, or with @listed false, no longer. */
 void region_list(struct region *region, bool listed);

@@ -23,7 +23,7 @@ void region_destroy(struct region *region)
         heap_discard(region->offset, region->span);
     store_relaxed(&ledger_of(job.pe, region->offset)->releases, 0);
     heap_unreserve(region->offset, region->span);
-    free(region);
+    region_recycle(region);
 }
 
 void release_count(unsigned owner, size_t offset, unsigned members)
@@ -50,7 +50,7 @@ void releases_advance(void)
     lock_take(&draining.lock);
     while (draining.first && (!job.networked || fabric_passed(draining.first->mark))) {
         announce(draining.first);
-        draining.first = draining.first->next_draining;
+        draining.first = draining.first->next;
     }
     for (size_t offset = page_take_all(&own_control()->unheld_regions), next; offset;
          offset = next) {
@@ -87,7 +87,7 @@ int region_release(void *address, const struct team *team)
     lock_take(&draining.lock);
     /* Any operation may have its local buffer in the region, whichever PE it goes to. */
     region->mark = job.networked ? fabric_mark() : 0;
-    *(draining.first ? &draining.last->next_draining : &draining.first) = region;
+    *(draining.first ? &draining.last->next : &draining.first) = region;
     draining.last = region;
     lock_drop(&draining.lock);
     releases_advance();

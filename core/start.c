@@ -23,8 +23,8 @@ static void after_fork_in_child(void)
 /* Every step of a start may have been reached or not. */
 static void take_down(void)
 {
-    janitor_stop();
     fabric_stop();
+    janitor_stop();
     regions_destroy_all();
     fabric_close();
     device_stop();
@@ -166,7 +166,6 @@ void finish_job(void)
 {
     job.state = JOB_FINISHED;
     device_unmap_all();
-    fabric_expect_hangups();
     lifeline_finish();
     take_down();
 }

@@ -8,10 +8,6 @@ int fabric_probe(const char *provider, bool one_host)
     return FAIL(EIO, "this library was built without libfabric's headers");
 }
 
-void fabric_expect_hangups(void)
-{
-}
-
 void fabric_stop(void)
 {
 }

@@ -26,9 +26,15 @@ void audit_resources(void)
         job_fail("%s cannot connect: %s; raise `ulimit -n`", fabric_name(), strerror(errno));
     close(fd);
 
-    void *room = mmap(NULL, PROVIDER_HEADROOM, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *room =
+        mmap(NULL, PROVIDER_HEADROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED)
         job_fail("%s has no room for its buffers; raise `ulimit -v`", fabric_name());
+
+    struct registration *trial = NULL;
+    if (net.hardware && memory_register(&trial, room, PROVIDER_HEADROOM, FI_RECV))
+        job_fail("%s", error_cause());
+    memory_deregister(trial);
     munmap(room, PROVIDER_HEADROOM);
 }
 
@@ -45,7 +51,11 @@ static void audit_host(const struct peer *peer)
         err = fd < 0 ? errno : 0;
         lock_take(&net.lock);
     }
-    if (err && !net.hangups_expected)
+    /* Without a socket to try, a PE that cannot be reached looks the same as a stopped one. */
+    if (!err && !peer->listener.any.sa_family && !peer->batches_sent)
+        log_error("%s has not connected to PE %u within ROFI_TIMEOUT; %s", fabric_name(), peer->pe,
+                  "unless that PE is stopped, check ROFI_DOMAIN and its `ulimit -l`");
+    if (err && !net.closing)
         job_fail("%s has had no answer from PE %u at %s for ROFI_TIMEOUT; %s", fabric_name(),
                  peer->pe, ip_text(&peer->listener.any, text),
                  "check the network, or set ROFI_DOMAIN to another interface");
@@ -66,7 +76,7 @@ static void audit_peer(struct peer *peer)
     /* Either this is answered, or one side finds a gap in the batches' sequence. */
     if (!peer->ordered.first && !peer->urgent.first && peer->backlog < PEER_BACKLOG)
         demand_ack(peer);
-    else if (peer->silent_audits >= PATIENCE && !peer->batches_sent)
+    else if (peer->silent_audits == PATIENCE && !peer->batches_sent)
         audit_resources();
     if (peer->silent_audits * SECOND > settings.timeout) {
         peer->silent_audits = 0;
@@ -76,7 +86,7 @@ static void audit_peer(struct peer *peer)
 
 void audit(void)
 {
-    for (unsigned pe = 0; pe < job.npes && !net.hangups_expected; pe++) {
+    for (unsigned pe = 0; pe < job.npes && !net.closing; pe++) {
         if (net.peers[pe])
             audit_peer(net.peers[pe]);
     }

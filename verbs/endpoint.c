@@ -48,14 +48,10 @@ static int open_completions(void)
         attr.wait_obj = FI_WAIT_SET;
         attr.wait_set = objects.wait_set;
     }
-    objects.fd = -1;
-    if (fi_cq_open(objects.domain, &attr, &net.completions, NULL) == 0) {
-        TRY(fi_control, objects.wait_set ? &objects.wait_set->fid : &net.completions->fid,
-            FI_GETWAIT, &objects.fd);
-        return 0;
-    }
-    attr.wait_obj = FI_WAIT_NONE;
     TRY(fi_cq_open, objects.domain, &attr, &net.completions, NULL);
+    if (fi_control(objects.wait_set ? &objects.wait_set->fid : &net.completions->fid, FI_GETWAIT,
+                   &objects.fd))
+        objects.fd = -1;
     return 0;
 }
 
@@ -166,7 +162,7 @@ bool endpoint_may_sleep(void)
     return objects.fd < 0 || fi_trywait(objects.fabric, &queue, 1) != -FI_EAGAIN;
 }
 
-int endpoint_bind_memory(struct fid_mr **mr, void *base, size_t size, uint64_t access)
+int endpoint_register(struct fid_mr **mr, void *base, size_t size, uint64_t access)
 {
     const struct fi_domain_attr *domain = net.info->domain_attr;
     uint64_t key = 0;
@@ -175,11 +171,7 @@ int endpoint_bind_memory(struct fid_mr **mr, void *base, size_t size, uint64_t a
     if (random_fill(&key, MIN(domain->mr_key_size, sizeof(key))))
         return -FI_EIO;
 
-    int err = fi_mr_reg(objects.domain, base, size, access, 0, key, 0, mr, NULL);
-    if (!err && domain->mr_mode & FI_MR_ENDPOINT &&
-        ((err = fi_mr_bind(*mr, &net.endpoint->fid, 0)) || (err = fi_mr_enable(*mr))))
-        fi_close(&(*mr)->fid);
-    return err;
+    return fi_mr_reg(objects.domain, base, size, access, 0, key, 0, mr, NULL);
 }
 
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
@@ -188,7 +180,6 @@ void fabric_close(void)
 {
     if (!net.info)
         return;
-    /* Memory that is bound to the endpoint can be closed only after it. */
     CLOSE(net.endpoint);
     for (unsigned pe = 0; net.peers && pe < job.npes; pe++) {
         if (net.peers[pe])

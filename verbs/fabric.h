@@ -24,7 +24,6 @@ const char *fabric_device(void);
 
 /* Shutting down, in this order. Each may be called whether or not the fabric is open. */
 
-void fabric_expect_hangups(void);
 void fabric_stop(void);
 void fabric_close(void);
 
@@ -41,10 +40,10 @@ enum then {
     THEN_MORE,     /* another follows at once, and may share the packet */
 };
 
-int fabric_put(const struct region *region, size_t at, const void *from, size_t size, unsigned pe,
-               enum then then);
-int fabric_get(const struct region *region, size_t at, void *to, size_t size, unsigned pe,
-               enum then then);
+void fabric_put(const struct region *region, size_t at, const char *from, size_t size, unsigned pe,
+                enum then then);
+void fabric_get(const struct region *region, size_t at, char *to, size_t size, unsigned pe,
+                enum then then);
 void fabric_atomic(const struct region *region, size_t at, const struct atomic *atomic,
                    unsigned pe);
 void fabric_flush_peer(unsigned pe);

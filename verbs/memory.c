@@ -32,7 +32,7 @@ int memory_register(struct registration **registration, const void *base, size_t
                     uint64_t access)
 {
     struct fid_mr *mr;
-    int err = endpoint_bind_memory(&mr, (void *)base, size, access);
+    int err = endpoint_register(&mr, (void *)base, size, access);
 
     if (err)
         return explain(size, err);
@@ -124,6 +124,7 @@ struct parcel *parcel_take(struct pool *pool, struct peer *peer, enum parcel_kin
 
     struct parcel *parcel = pool->spare;
     pool->spare = parcel->next;
+    net.parcel_bytes += pool->capacity;
     parcel->use = (struct parcel_use){
         .kind = kind, .local = parcel->data, .descriptor = parcel->pool_descriptor};
     if (peer) {
@@ -136,6 +137,7 @@ struct parcel *parcel_take(struct pool *pool, struct peer *peer, enum parcel_kin
 void parcel_give_back(struct parcel *parcel)
 {
     net.peers[parcel->use.pe]->backlog -= sizeof(*parcel) + parcel->pool->capacity;
+    net.parcel_bytes -= parcel->pool->capacity;
     parcel->next = parcel->pool->spare;
     parcel->pool->spare = parcel;
 }

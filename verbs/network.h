@@ -19,7 +19,8 @@
 
 #define SMALL_PARCEL 256       /* puts up to this size are copied before the call returns */
 #define PEER_BACKLOG (4 * MIB) /* the buffers that one peer may hold before callers wait */
-#define FETCH_COST 64          /* what a fetch adds to the backlog, beside its data */
+#define TOTAL_BACKLOG (32 * MIB)
+#define FETCH_COST 64 /* what a fetch adds to the backlog, beside its data */
 
 struct registration {
     struct fid_mr *mr;
@@ -42,6 +43,7 @@ struct parcel {
         uint64_t serial, needs_ack, remote, key;
         char *copy_to;             /* where the data that a read brings here belongs */
         struct registration *loan; /* of the caller's memory; ends with this parcel */
+        size_t pinned;             /* how much of that it counts against the backlog */
         struct parcel *next_transfer;
         bool done;
     } use;
@@ -114,12 +116,13 @@ struct network {
     bool hardware;
     size_t largest_transfer;
     struct pool small, large;
+    size_t parcel_bytes; /* in use */
     struct peer **peers;
     struct roster active; /* with something to send */
     struct roster busy;   /* with operations under way */
     struct queue idle_receives;
     uint64_t serial, polls;
-    bool hangups_expected;
+    _Atomic bool closing; /* every PE has finished, so peers may hang up */
 };
 
 INTERNAL struct network net;
@@ -156,7 +159,7 @@ static inline struct fetch *fetch_at(const struct peer *peer, size_t index)
 int endpoint_fd(void);
 /* Whether it is safe to sleep on that descriptor now. */
 bool endpoint_may_sleep(void);
-int endpoint_bind_memory(struct fid_mr **mr, void *base, size_t size, uint64_t access);
+int endpoint_register(struct fid_mr **mr, void *base, size_t size, uint64_t access);
 
 /* memory.c */
 
@@ -190,8 +193,9 @@ bool make_progress(void);
 
 /* transfer.c */
 
-int transfer_start(enum parcel_kind kind, const struct window *window, size_t at, char *local,
-                   size_t size, struct peer *peer);
+/* Returns false, having started nothing, if the caller's memory cannot be pinned. */
+bool transfer_start(enum parcel_kind kind, const struct window *window, size_t at, char *local,
+                    size_t size, struct peer *peer);
 void transfer_done(struct parcel *parcel);
 void transfer_prove_writes(struct peer *peer);
 

@@ -12,21 +12,28 @@ struct visit {
     bool streaming; /* a batch was already being held */
 };
 
+/* Whatever other peers hold, one that keeps up gets enough to go on. */
+ALWAYS_INLINE bool is_backed_up(const struct peer *peer)
+{
+    return peer->backlog > PEER_BACKLOG / 16 &&
+           (peer->backlog > PEER_BACKLOG || net.parcel_bytes > TOTAL_BACKLOG);
+}
+
 /* Lets go of the lock until the peer has taken some of what is queued for it. */
 static NOINLINE void wait_for_room(struct peer *peer)
 {
-    for (struct wait wait = wait_for(&own_control()->bell, FOREVER);
-         peer->backlog > PEER_BACKLOG;) {
+    for (struct wait wait = wait_for(&own_control()->bell, FOREVER); is_backed_up(peer);) {
         progress_soon();
         lock_drop(&net.lock);
         wait_step(&wait);
         lock_take(&net.lock);
     }
+    progress_soon(); /* the batch that was being held may have left meanwhile */
 }
 
 ALWAYS_INLINE void make_room(struct peer *peer)
 {
-    if (unlikely(peer->backlog > PEER_BACKLOG))
+    if (unlikely(is_backed_up(peer)))
         wait_for_room(peer);
 }
 
@@ -63,7 +70,7 @@ ALWAYS_INLINE void leave(struct visit visit, size_t size, enum then then)
     visit.peer->more_follows = then == THEN_MORE && !visit.streaming;
     if (then == THEN_COMPLETE)
         complete_peer(visit.peer);
-    else if (then == THEN_RETURN && (!visit.streaming || large || net.hardware))
+    else if (then == THEN_RETURN && (!visit.streaming || large || visit.peer->ordered.first))
         send_if_due(visit.peer, large);
     lock_drop(&net.lock);
 }
@@ -125,36 +132,32 @@ ALWAYS_INLINE void put_by_commands(struct peer *peer, size_t offset, const char 
     }
 }
 
-/* No provider orders the bytes of one write, so the tail follows on its own. */
-static NOINLINE int put_by_rdma(struct peer *peer, const struct region *region, size_t at,
-                                const char *from, size_t size)
+/* No provider orders the bytes of one write, so the tail follows on its own. Returns what it put.
+ */
+static NOINLINE size_t put_by_rdma(struct peer *peer, const struct window *window, size_t at,
+                                   char *from, size_t size)
 {
-    const struct window *window = &region->window[peer->pe];
     size_t tail = tail_size(at, size), body = size - tail;
-    int err = 0;
 
     make_room(peer);
-    if (body && (err = transfer_start(RDMA_WRITE, window, at, (char *)from, body, peer)))
-        return err;
-    if (net.hardware)
-        return transfer_start(RDMA_WRITE, window, at + body, (char *)from + body, tail, peer);
-    put_by_commands(peer, region->offset + at + body, from + body, tail, false);
-    return 0;
+    if (body && !transfer_start(RDMA_WRITE, window, at, from, body, peer))
+        return 0;
+    if (net.hardware && transfer_start(RDMA_WRITE, window, at + body, from + body, tail, peer))
+        return size;
+    return body;
 }
 
-int fabric_put(const struct region *region, size_t at, const void *from, size_t size, unsigned pe,
-               enum then then)
+void fabric_put(const struct region *region, size_t at, const char *from, size_t size, unsigned pe,
+                enum then then)
 {
     bool from_device = is_device_memory(from);
     struct visit visit = arrive(pe);
-    int err = 0;
+    size_t done = 0;
 
     if ((net.hardware || size > COMMAND_PUT_LIMIT) && !from_device && !region->device)
-        err = put_by_rdma(visit.peer, region, at, from, size);
-    else
-        put_by_commands(visit.peer, region->offset + at, from, size, from_device);
-    leave(visit, size, err ? THEN_RETURN : then);
-    return err;
+        done = put_by_rdma(visit.peer, &region->window[pe], at, (char *)from, size);
+    put_by_commands(visit.peer, region->offset + at + done, from + done, size - done, from_device);
+    leave(visit, size, then);
 }
 
 static void get_by_commands(struct peer *peer, size_t offset, char *to, size_t size, bool to_device)
@@ -169,25 +172,20 @@ static void get_by_commands(struct peer *peer, size_t offset, char *to, size_t s
     }
 }
 
-int fabric_get(const struct region *region, size_t at, void *to, size_t size, unsigned pe,
-               enum then then)
+void fabric_get(const struct region *region, size_t at, char *to, size_t size, unsigned pe,
+                enum then then)
 {
     bool to_device = is_device_memory(to);
-    int err = 0;
 
     if (to_device) /* so that the stream is made on the caller's device, not by the thread */
         device_finish();
 
     struct visit visit = arrive(pe);
-    if ((net.hardware || size > COMMAND_GET_LIMIT) && !to_device && !region->device) {
-        make_room(visit.peer);
-        err = transfer_start(RDMA_READ, &region->window[pe], at, to, size, visit.peer);
-        visit.streaming = false;
-    } else {
+    make_room(visit.peer);
+    if ((!net.hardware && size <= COMMAND_GET_LIMIT) || to_device || region->device ||
+        !transfer_start(RDMA_READ, &region->window[pe], at, to, size, visit.peer))
         get_by_commands(visit.peer, region->offset + at, to, size, to_device);
-    }
-    leave(visit, size, err ? THEN_RETURN : then);
-    return err;
+    leave(visit, size, then);
 }
 
 void fabric_atomic(const struct region *region, size_t at, const struct atomic *atomic, unsigned pe)

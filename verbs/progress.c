@@ -111,6 +111,8 @@ static int64_t serve(void)
         time = progress.dozing ? IDLE_TICK : TICK;
     }
     lock_drop(&net.lock);
+    if (load_relaxed(&net.lock.sleepers)) /* steady traffic must not starve callers */
+        sched_yield();
     return time;
 }
 
@@ -124,7 +126,7 @@ static void *run(void *unused)
             lock_take(&net.lock);
             audit();
             /* Woken all the time for nothing: a connection that the provider cannot accept. */
-            if (idle_wakes > RESTLESS && !net.hangups_expected)
+            if (idle_wakes > RESTLESS && !net.closing)
                 audit_resources();
             lock_drop(&net.lock);
             audited = now();
@@ -163,17 +165,11 @@ int fabric_start(void)
     return err;
 }
 
-void fabric_expect_hangups(void)
-{
-    lock_take(&net.lock);
-    net.hangups_expected = true;
-    lock_drop(&net.lock);
-}
-
 void fabric_stop(void)
 {
     if (!atomic_exchange(&progress.running, false))
         return;
+    net.closing = true;
     eventfd_write(progress.wake_fd, 1);
     pthread_join(progress.thread, NULL);
     close(progress.wake_fd);

@@ -84,8 +84,7 @@ static struct fi_info *offers(const char *name, bool demanding)
         return NULL;
     hints->fabric_attr->prov_name = strdup(name);
     hints->mode = demanding ? FI_CONTEXT | FI_CONTEXT2 : ~UINT64_C(0);
-    hints->domain_attr->mr_mode =
-        FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
     if (demanding) {
         hints->caps = FI_MSG | FI_RMA;
         hints->ep_attr->type = FI_EP_RDM;

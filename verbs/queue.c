@@ -5,8 +5,7 @@
 #include <rdma/fi_rma.h>
 
 #define COMPLETIONS_AT_ONCE 32
-/* A transfer is mostly lost because its PE died or aborted, which the lifeline explains better. */
-#define EXPLANATION_MS 500
+#define EXPLANATION_TIME (2 * SECOND)
 
 static struct batch_header *header_of(struct parcel *batch)
 {
@@ -64,11 +63,15 @@ void ask_for_ack(struct peer *peer)
         demand_ack(peer);
 }
 
+/* Mostly the peer has died, aborted or finished, and the lifeline is about to say so. */
 static void lose(const struct parcel *parcel, int err)
 {
-    if (net.hangups_expected)
+    for (int64_t end = now() + EXPLANATION_TIME; !net.closing && now() < end;)
+        poll(NULL, 0, 1);
+    if (net.closing)
         return;
-    poll(NULL, 0, EXPLANATION_MS);
+    if (!parcel)
+        job_fail("%s has failed: %s", fabric_name(), libfabric.strerror(err));
     job_fail("a transfer to PE %u over %s was lost: %s", parcel->use.pe, fabric_name(),
              libfabric.strerror(err));
 }
@@ -164,14 +167,14 @@ static void read_failure(void)
 {
     struct fi_cq_err_entry failure = {0};
 
-    if (fi_cq_readerr(net.completions, &failure, 0) != 1 || !failure.op_context)
+    if (fi_cq_readerr(net.completions, &failure, 0) != 1)
         return;
 
     /* Anyone can make a receive fail. If it was a peer's batch, that peer has lost a transfer. */
     struct parcel *parcel = failure.op_context;
-    if (parcel->use.kind == RECEIVE)
+    if (parcel && parcel->use.kind == RECEIVE)
         queue_push(&net.idle_receives, parcel);
-    else
+    else if (parcel || net.hardware)
         lose(parcel, failure.err);
 }
 
@@ -189,7 +192,7 @@ bool make_progress(void)
     if (count == -FI_EAVAIL)
         read_failure();
     else if (count < 0)
-        job_fail("%s has failed: %s", fabric_name(), libfabric.strerror((int)-count));
+        lose(NULL, (int)-count);
     for (ssize_t i = 0; i < count; i++)
         complete(done[i].op_context, done[i].len);
     return true;

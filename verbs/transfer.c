@@ -23,37 +23,31 @@ static void issue(struct peer *peer, struct parcel *parcel, uint64_t remote, uin
     enqueue(peer, parcel);
 }
 
-/* What libfabric needs to use the caller's memory in place. */
-static int borrow(void **descriptor, struct registration **loan, enum parcel_kind kind,
-                  const char *local, size_t size)
+/* The registration of the region that holds the caller's buffer, or null. */
+static const struct registration *registration_of(const char *local, size_t size)
 {
     const struct region *region = region_at(local);
-    int err = 0;
 
-    if (!(net.info->domain_attr->mr_mode & FI_MR_LOCAL))
-        return 0;
-    if (region && region->registration &&
-        region_covers(region, (size_t)(local - region->base), size, job.pe))
-        *descriptor = region->registration->descriptor;
-    else if (size <= net.large.capacity) /* copying is cheaper than pinning */
-        return -EAGAIN;
-    else if (!(err = memory_register(loan, local, size, kind == RDMA_READ ? FI_READ : FI_WRITE)))
-        *descriptor = (*loan)->descriptor;
-    return err;
+    return region && region_covers(region, (size_t)(local - region->base), size, job.pe)
+               ? region->registration
+               : NULL;
 }
 
-int transfer_start(enum parcel_kind kind, const struct window *window, size_t at, char *local,
-                   size_t size, struct peer *peer)
+bool transfer_start(enum parcel_kind kind, const struct window *window, size_t at, char *local,
+                    size_t size, struct peer *peer)
 {
-    bool by_address = net.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
-    uint64_t remote = (by_address ? window->address : 0) + at;
+    int mode = net.info->domain_attr->mr_mode;
+    uint64_t remote = (mode & FI_MR_VIRT_ADDR ? window->address : 0) + at;
+    const struct registration *registration = NULL;
     struct registration *loan = NULL;
-    void *descriptor = NULL;
-    int err = size <= SMALL_PARCEL ? -EAGAIN : borrow(&descriptor, &loan, kind, local, size);
-    bool copied = err == -EAGAIN;
+    bool copied = size <= SMALL_PARCEL;
 
-    if (err && !copied)
-        return err;
+    if (!copied && mode & FI_MR_LOCAL && !(registration = registration_of(local, size))) {
+        copied = size <= net.large.capacity; /* cheaper than pinning */
+        if (!copied && memory_register(&loan, local, size, kind == RDMA_READ ? FI_READ : FI_WRITE))
+            return false;
+        registration = loan;
+    }
     ask_for_ack(peer);
     seal_batch(peer);
     for (size_t done = 0, part; done < size; done += part) {
@@ -64,7 +58,9 @@ int transfer_start(enum parcel_kind kind, const struct window *window, size_t at
         parcel->use.needs_ack = peer->last_command;
         if (!copied) {
             parcel->use.local = local + done;
-            parcel->use.descriptor = descriptor;
+            parcel->use.descriptor = registration ? registration->descriptor : NULL;
+            parcel->use.pinned = loan ? part : 0;
+            peer->backlog += parcel->use.pinned;
             parcel->use.loan = done + part == size ? loan : NULL;
         } else if (kind == RDMA_WRITE) {
             memcpy(parcel->data, local, size);
@@ -73,7 +69,7 @@ int transfer_start(enum parcel_kind kind, const struct window *window, size_t at
         }
         issue(peer, parcel, remote + done, window->key, part);
     }
-    return 0;
+    return true;
 }
 
 void transfer_prove_writes(struct peer *peer)
@@ -97,6 +93,7 @@ void transfer_done(struct parcel *parcel)
         if (use->kind == RDMA_READ)
             peer->proven = use->serial;
         memory_deregister(use->loan);
+        peer->backlog -= use->pinned;
         peer->transfers.first = use->next_transfer;
         parcel_give_back(parcel);
     }
