@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# What each of Lamellar's examples must print. result_EXAMPLE judges the file $log of $n PEs.
+# What each of Lamellar's examples must print. result_EXAMPLE judges the file $log, from $n PEs
+# of Lamellar $version.
 # shellcheck disable=SC2154
 
 # says COUNT PATTERN: exactly COUNT lines match the extended regular expression.
@@ -32,9 +33,16 @@ block='pe * 100 / n + i'
 cyclic='pe + i * n'
 
 result_array_am() {
-    says $((100 * n)) 'in RdmaAM on pe'
-    array_says 1 "($block) % n"
-    says 1 "^sum: (Some\()?$((50 * (n - 1)))\b"
+    if [[ $version = 0.7.* ]]; then
+        says $((100 * n)) 'in RdmaAM on pe'
+        array_says 1 "($block) % n"
+        says 1 "^sum: Some\($((50 * (n - 1)))\)"
+    else
+        # One message, to the last PE, which writes its own number.
+        says 1 "in RdmaAM on pe $((n - 1))"
+        says 1 "^\[0\] after $(list $((100 / n)) 'i == n - 1 ? i : 255')"
+        says 1 "^sum: Some\($(((99 * 255 + n - 1) % 256))\)"
+    fi
 }
 
 result_am_return_usize() {
@@ -84,12 +92,14 @@ result_random_team() {
 result_darc() {
     local messages=$((n * (n / 2 + 1)))
     says $messages '^temp: 30$'
-    says $messages '^global w: (Some\()?0'
+    says $messages '^global w: Some\(0\)'
     says "$n" '^done$'
 }
 
 result_string_darc() {
-    says 1 '^\[PE: 1\] Modified string from 0'
+    local target=$((n - 1))
+    [[ $version != 0.7.* ]] || target=1
+    says 1 "^\[PE: $target\] Modified string from 0"
     says $((2 * n - 1)) '^\[PE: ([0-9])\] Orig String on PE: \1'
 }
 
@@ -104,10 +114,12 @@ result_dist_hashmap() {
 # The sums by dist_iter().reduce() are not judged: Lamellar sometimes drops a thread's share of
 # them, even in one process with no backend.
 result_dist_array_reduce() {
+    local gets=4
+    [[ $version != 0.7.* ]] || gets=2
     array_says 1 "$block"
     array_says 1 "$cyclic"
-    says 2 "from (block|cyclic) array (Ok\()?$(list 100 i)"
-    says 1 '^cyclic_sum (Some\()?4950\b.* block_sum (Some\()?4950\b.* calculated sum'
+    says $gets "from (block|cyclic) array (Ok\()?$(list 100 i)"
+    says 1 '^cyclic_sum Some\(4950\).* block_sum Some\(4950\).* calculated sum'
     says 1 '^block min: Some\(0\) cyclic min: Some\(0\)'
 }
 
