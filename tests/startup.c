@@ -166,6 +166,17 @@ JOB_TEST(usual_tight_limits_suffice, TCP1)
         expect_start(*scenario, PES, NULL);
 }
 
+/* These need jobs of their own, so the slow beds would otherwise leave them out. */
+JOB_TEST(signal_handlers_stay, VERBS | HOSTS)
+{
+    job_passes((struct job){"handlers_stay_and_signals_break_no_wait", PES, NULL});
+}
+
+JOB_TEST(finit_cleans_up, HOSTS)
+{
+    job_passes((struct job){"finit_leaves_no_thread_or_descriptor", 4, NULL});
+}
+
 JOB_TEST(verbs_names_the_memory_lock_limit, VERBS)
 {
     struct process *job = job_run((struct job){"start:l64", PES, NULL});

@@ -113,7 +113,7 @@ SCENARIO(barrier_holds_everyone, .pes = {1, 2, 3, 5, 8})
     uint64_t *counter = region(8);
 
     check_barriers(everyone(), counter, scaled(200));
-    for (size_t i = 0; i < scaled(1000); i++)
+    for (size_t i = 0; i < scaled(quick_or_long(200, 1000)); i++)
         rofi_barrier();
     retire(counter);
 }

@@ -220,11 +220,28 @@ SCENARIO(released_memory_goes_back, .pes = {1, 3})
     expect_returned(second, size);
 }
 
+SCENARIO(releases_behind_unfinished_puts_go_back_too, .pes = {3})
+{
+    char *regions[4];
+
+    for (size_t round = 0; round < scaled(20); round++) {
+        for (size_t i = 0; i < LENGTH(regions); i++)
+            regions[i] = memset(region(8), 1, 1);
+        OK(rofi_iput(regions[0] + 1, "x", 1, right, 0));
+        OK(rofi_put(regions[0] + 2, "x", 1, left, 0));
+        for (size_t i = 0; i < LENGTH(regions); i++)
+            OK(rofi_release(regions[i]));
+        rofi_barrier();
+        for (size_t i = 0; i < LENGTH(regions); i++)
+            CHECK(resident_bytes(regions[i], 8) == 0, "round %zu, region %zu", round, i);
+    }
+}
+
 SCENARIO(addresses_are_reused, .pes = {2}, .traits = LAZY)
 {
     size_t size = memory_plus_swap() / 2, count = 256 * 1024 * GIB / size;
 
-    /* In all, more than a process's address space. */
+    /* In all, more than the heap's address space; at full size, more than the process's. */
     for (size_t i = 0; i < quick_or_long(scaled(300), count); i++) {
         char *shared = region(size);
 
@@ -240,7 +257,7 @@ SCENARIO(a_huge_region_and_ten_thousand_small, .pes = {8}, .traits = LAZY | OWN_
     static char *regions[10000];
     const size_t huge = 42 * GIB / 10, strides[] = {1, 3, 7, 9, 11, 13, 17, 19};
     /* Each allocation is a round trip among all PEs, which is slow on tcp with few cores. */
-    size_t count = LENGTH(regions) / (routed_by(right, "shm") ? 1 : quick_or_long(10, 1));
+    size_t count = LENGTH(regions) / (routed_by(right, "shm") ? 1 : quick_or_long(20, 1));
     char *heap = region(huge);
 
     OK(rofi_put(heap + huge - 1, "x", 1, right, 0));
