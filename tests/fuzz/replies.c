@@ -1,0 +1,36 @@
+/* The input is all that a PMI-1 launcher answers to PE 1 of 3. */
+#include "core/error.h"
+#include "pmi/pmi.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static char descriptor[32];
+    uint16_t own = 1, all[3];
+    unsigned pe, npes;
+    int ends[2];
+
+    connect_to_input(ends, data, size);
+    clearenv();
+    snprintf(descriptor, sizeof descriptor, "PMI_FD=%d", ends[0]);
+    putenv(descriptor);
+    putenv("PMI_RANK=1");
+    putenv("PMI_SIZE=3");
+    error_record("%s", "");
+
+    int err = pmi_open(&pe, &npes);
+    if (!err) {
+        assert(pe == 1 && npes == 3);
+        err = pmi_allgather(all, &own, sizeof own);
+        pmi_close();
+    }
+    assert(!err || (err == -EIO && *error_cause()));
+    assert(fcntl(ends[0], F_GETFD) < 0); /* closed, whatever happened */
+    close(ends[1]);
+    return 0;
+}
