@@ -1,4 +1,6 @@
 /* Barriers, broadcast, allgather and allreduce. */
+#include <math.h>
+
 #include "tests/scenarios/collectives.h"
 #include "tests/scenarios/reference.h"
 
@@ -147,21 +149,31 @@ SCENARIO(every_reduction_matches_the_reference, .pes = {2, 5})
     }
 }
 
-/* Rounding makes these sums depend on the order in which they are formed. */
+static void check_same_bits(size_t count, rofi_atomic_op_t op)
+{
+    float *mine = region(count * sizeof *mine), *theirs = buffer(count * sizeof *mine);
+    uint64_t random = me;
+
+    for (size_t i = 0; i < count; i++) {
+        uint64_t dice = next_random(&random) % 1000;
+
+        mine[i] = op == ROFI_ATOMIC_OP_SUM ? 1.0F / (float)(dice + 1)
+                                           : (float[]){0.0F, -0.0F, NAN}[dice % 3];
+    }
+    OK(rofi_allreduce(mine, mine, count, ROFI_DATATYPE_FLOAT, op, NULL, 0));
+    rofi_barrier();
+    OK(rofi_iget(theirs, mine, count * sizeof *mine, right, 0));
+    CHECK(!memcmp((void *)mine, (void *)theirs, count * sizeof *mine), "count %zu", count);
+    retire(mine);
+    free(theirs);
+}
+
+/* These sums depend on their grouping, and these maxima on the order of the operands. */
 SCENARIO(reductions_give_everyone_the_same_bits, .pes = {3, 8})
 {
     for (size_t count = 1; count <= scaled(300000); count *= 23) {
-        float *sums = region(count * sizeof *sums), *theirs = buffer(count * sizeof *sums);
-        uint64_t random = me;
-
-        for (size_t i = 0; i < count; i++)
-            sums[i] = 1.0F / (float)(next_random(&random) % 1000 + 1);
-        OK(rofi_allreduce(sums, sums, count, ROFI_DATATYPE_FLOAT, ROFI_ATOMIC_OP_SUM, NULL, 0));
-        rofi_barrier();
-        OK(rofi_iget(theirs, sums, count * sizeof *sums, right, 0));
-        CHECK(!memcmp((void *)sums, (void *)theirs, count * sizeof *sums), "count %zu", count);
-        retire(sums);
-        free(theirs);
+        check_same_bits(count, ROFI_ATOMIC_OP_SUM);
+        check_same_bits(count, ROFI_ATOMIC_OP_MAX);
     }
 }
 

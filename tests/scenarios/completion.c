@@ -1,0 +1,124 @@
+/* When a buffer may be reused, and what completing an operation means. */
+#include "tests/scenarios/sizes.h"
+
+SCENARIO(small_sources_are_copied_at_once, .pes = {2})
+{
+    enum { SLOT = 256, OPERANDS = 600 };
+    char *slots = region(SLOT * SLOT), *bulk = region(LARGEST), *data = buffer(LARGEST);
+    uint64_t *sums = region(OPERANDS * 8), source[OPERANDS];
+
+    /* This keeps the route busy, so that what follows has to queue. */
+    OK(rofi_put(bulk, data, LARGEST, right, 0));
+    for (size_t size = 1; size <= SLOT; size++) {
+        fill(source, size, size);
+        OK(rofi_put(slots + (size - 1) * SLOT, source, size, right, 0));
+    }
+    fill(source, sizeof source, 0);
+    OK(rofi_atomic_op(sums, source, OPERANDS, ROFI_DATATYPE_UINT64, ROFI_ATOMIC_OP_SUM, right));
+    explicit_bzero(source, sizeof source);
+    rofi_barrier();
+    for (size_t size = 1; size <= SLOT; size++)
+        CHECK(filled(slots + (size - 1) * SLOT, size, size), "%zu bytes", size);
+    CHECK(filled(sums, sizeof source, 0));
+    retire(slots);
+    retire(bulk);
+    retire(sums);
+    free(data);
+}
+
+static void put_and_complete(char *shared, const char *data, size_t round, unsigned pe)
+{
+    size_t way = round % 5;
+    char byte;
+
+    OK((way == 0 ? rofi_iput : rofi_put)(shared, data, size_for(round), pe, 0));
+    if (way == 1)
+        OK(rofi_wait());
+    if (way == 2)
+        OK(rofi_iput(NULL, NULL, 0, pe, 0));
+    if (way == 3)
+        OK(rofi_iget(&byte, shared + LARGEST, 1, pe, 0));
+    if (way == 4)
+        SPIN_UNTIL(rofi_test() == 1);
+}
+
+/* PE 1 is the witness: nothing orders its get behind PE 0's put except completion. */
+SCENARIO(completed_puts_are_visible_to_others, .pes = {3})
+{
+    char *shared = region(LARGEST + 1), *data = buffer(LARGEST);
+    uint64_t *flag = region(8);
+
+    for (size_t round = 1; round <= rounds(15); round++) {
+        if (me == 0) {
+            fill(data, size_for(round), round);
+            put_and_complete(shared, data, round, npes - 1);
+            memset(data, 0, size_for(round));
+            OK(rofi_iput(flag, &round, 8, 1, 0));
+        } else if (me == 1) {
+            SPIN_UNTIL(LOAD(flag) == round);
+            OK(rofi_iget(data, shared, size_for(round), npes - 1, 0));
+            CHECK(filled(data, size_for(round), round), "round %zu", round);
+        }
+        rofi_barrier();
+    }
+    retire(shared);
+    retire(flag);
+    free(data);
+}
+
+struct fetch {
+    char *shared, *data;
+};
+
+static void start_get(unsigned thread, void *context)
+{
+    const struct fetch *fetch = context;
+
+    OK(rofi_get(fetch->data + thread * LARGEST, fetch->shared, LARGEST, right, 0));
+}
+
+SCENARIO(completion_covers_every_thread, .pes = {2})
+{
+    struct fetch fetch = {region(LARGEST), buffer(2 * LARGEST)};
+
+    fill(fetch.shared, LARGEST, me);
+    rofi_barrier();
+    CHECK(rofi_test() == 1);
+    for (size_t round = 0; round < 4 * scaled(8); round++) {
+        memset(fetch.data, 0, 2 * LARGEST);
+        in_threads(2, start_get, &fetch);
+        OK(rofi_flush());
+        if (round % 4 == 0)
+            OK(rofi_wait());
+        if (round % 4 == 1)
+            rofi_barrier();
+        if (round % 4 == 2)
+            OK(rofi_sub_barrier((uint64_t[]){me}, 1));
+        if (round % 4 == 3)
+            SPIN_UNTIL(rofi_test() == 1);
+        CHECK(fetch.data[2 * LARGEST - 1] && filled(fetch.data, LARGEST, right) &&
+                  filled(fetch.data + LARGEST, LARGEST, right),
+              "round %zu", round);
+    }
+    retire(fetch.shared);
+    free(fetch.data);
+}
+
+SCENARIO(finit_completes_operations, .pes = {4}, .traits = OWN_INIT)
+{
+    join();
+    char *source = region(LARGEST), *sink = region(LARGEST), *data = buffer(2 * LARGEST);
+
+    fill(source, LARGEST, me);
+    rofi_barrier();
+    if (me == 1)
+        sleep_ms(100);
+    for (unsigned pe = 0; pe < npes; pe++) {
+        OK(rofi_put(sink, data + LARGEST, LARGEST, pe, 0));
+        OK(rofi_put(sink, data + LARGEST, 8, pe, 0));
+    }
+    OK(rofi_get(data, source, LARGEST, right, 0));
+    leave();
+    CHECK(filled(data, LARGEST, right));
+    free(data);
+}
