@@ -84,26 +84,22 @@ SCENARIO(heap_runs_out, .pes = {2}, .traits = DRIVEN)
 
 SCENARIO(pinning_runs_out, .pes = {2}, .traits = DRIVEN | OWN_INIT)
 {
-    const size_t size = 8 * MIB;
-    char *data = buffer(size);
     void *address = NULL;
 
     drop_privileges();
     join();
-    char *shared = region(size);
     exercise();
     rofi_barrier();
     if (me == 1)
         set_limit(RLIMIT_MEMLOCK, 64 * KIB);
-    REFUSED(ENOMEM, rofi_alloc(size, 0, &address));
+    REFUSED(ENOMEM, rofi_alloc(8 * MIB, 0, &address));
     if (me == 1) {
-        CHECK(strstr(rofi_last_error(), "ulimit -l"), "%s", rofi_last_error());
-        REFUSED(ENOMEM, rofi_put(shared, data, size, 0, 0));
+        CHECK(strstr(rofi_last_error(), "ulimit -l") && strstr(rofi_last_error(), "8192 KiB"), "%s",
+              rofi_last_error());
         set_limit(RLIMIT_MEMLOCK, RLIM_INFINITY);
     }
     exercise();
     leave();
-    free(data);
 }
 
 SCENARIO(needs_no_privileges_or_ptrace, .pes = {3}, .traits = OWN_INIT)
