@@ -34,7 +34,8 @@
 
 #define CALLER __builtin_return_address(0)
 #define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
-#define FAILS(name, error) fails("librofi", #name "/" #error, error, CALLER)
+#define FAILS_AS(label, error) fails("librofi", label, error, CALLER)
+#define FAILS(name, error) FAILS_AS(#name "/" #error, error)
 #define INTERRUPTED(name) FAILS(name, EINTR)
 /* The provider's own sockets, for a connection that breaks while both ends live. */
 #define BREAKS(name) fails("libfabric", #name "/ECONNRESET", ECONNRESET, CALLER)
@@ -177,9 +178,9 @@ int munmap(void *start, size_t size)
     {                                                                                              \
         return (condition) ? (failure) : NEXT(name)(__VA_ARGS__);                                  \
     }
-#define CALL(name, error, ...) WRAP(int, name, -1, FAILS(name, error), __VA_ARGS__)
+#define CALL(name, error, ...) WRAP(int, name, -1, FAILS_AS(#name "/" #error, error), __VA_ARGS__)
 #define WAIT(name, error, ...)                                                                     \
-    WRAP(int, name, -1, FAILS(name, error) || INTERRUPTED(name), __VA_ARGS__)
+    WRAP(int, name, -1, FAILS_AS(#name "/" #error, error) || INTERRUPTED(name), __VA_ARGS__)
 #define TRANSFER(name, ...)                                                                        \
     WRAP(ssize_t, name, -1,                                                                        \
          FAILS(name, ENOMEM) || BREAKS(name) || (!(flags & MSG_DONTWAIT) && INTERRUPTED(name)),    \
@@ -198,6 +199,8 @@ CALL(listen, EADDRINUSE, (int a, int b), a, b)
 CALL(madvise, EAGAIN, (void *a, size_t b, int c), a, b, c)
 CALL(memfd_create, EMFILE, (const char *a, unsigned b), a, b)
 CALL(sched_getaffinity, EINVAL, (pid_t a, size_t b, cpu_set_t *c), a, b, c)
+CALL(setenv, ENOMEM, (const char *a, const char *b, int c), a, b, c)
+CALL(setrlimit, EPERM, (__rlimit_resource_t a, const struct rlimit *b), a, b)
 CALL(setsockopt, ENOMEM, (int a, int b, int c, const void *d, socklen_t e), a, b, c, d, e)
 CALL(socket, EMFILE, (int a, int b, int c), a, b, c)
 CALL(sysinfo, EPERM, (struct sysinfo *a), a)
@@ -213,6 +216,8 @@ TRANSFER(sendmsg, (int a, const struct msghdr *b, int flags), a, b, flags)
 WRAP(FILE *, fdopen, NULL, FAILS(fdopen, ENOMEM), (int a, const char *b), a, b)
 WRAP(int, pthread_create, EAGAIN, FAILS(pthread_create, EAGAIN),
      (pthread_t *a, const pthread_attr_t *b, void *(*c)(void *), void *d), a, b, c, d)
+WRAP(int, __register_atfork, ENOMEM, FAILS(pthread_atfork, ENOMEM),
+     (void (*a)(void), void (*b)(void), void (*c)(void), void *d), a, b, c, d)
 /* clang-format on */
 
 /* Through a real failure, so that dlerror() has something to say. */
