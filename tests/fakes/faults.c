@@ -249,7 +249,7 @@ long syscall(long number, ...)
     static type fake_##name parameters                                                             \
     {                                                                                              \
         type result = FAILS(fi_##name, ENOMEM) ? -FI_ENOMEM : real_##name(__VA_ARGS__);            \
-        if (!result)                                                                               \
+        if (!result && site_in("librofi", CALLER))                                                 \
             (void)(then);                                                                          \
         return result;                                                                             \
     }
