@@ -36,8 +36,7 @@ int rofi_init(const char *providers, const char *domains)
 ALWAYS_INLINE void complete_on_host(void)
 {
     after_device_work();
-    /* Stores to neighbours may still sit in this core's buffer, where later loads pass them. */
-    atomic_thread_fence(memory_order_seq_cst);
+    fence_writes();
 }
 
 ALWAYS_INLINE void complete_all(void)
@@ -209,8 +208,8 @@ ALWAYS_INLINE void transfer_in_memory(enum transfer kind, char *remote, char *lo
         return;
     }
     apply_put(remote, local, size);
-    if (kind == IPUT) /* the data must have left this core's store buffer */
-        atomic_thread_fence(memory_order_seq_cst);
+    if (kind == IPUT)
+        fence_writes();
 }
 
 static void transfer_on_host(enum transfer kind, const struct region *region, char *remote,
@@ -303,7 +302,7 @@ ALWAYS_INLINE void route_atomic(struct target target, const struct atomic *atomi
     char *mapped = target.region->window[pe].mapped;
 
     if (!mapped)
-        return fabric_atomic(target.region, target.at, atomic, pe);
+        return fabric_atomic(target.region, target.at, *atomic, pe);
     after_device_work();
     apply_atomic(mapped + target.at, atomic);
 }
@@ -357,7 +356,7 @@ int rofi_test(void)
         if (!fabric_passed(fabric_mark()))
             return 0;
     }
-    atomic_thread_fence(memory_order_seq_cst); /* as in complete_on_host() */
+    fence_writes();
     return 1;
 }
 

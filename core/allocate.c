@@ -179,7 +179,7 @@ static int attempt(struct auction *auction, size_t size, unsigned long flags, in
 {
     auction->own = (struct bid){size, .flags = (uint32_t)flags};
     auction->own.err = err ? err : check_size(size, flags);
-    releases_settle();
+    releases_advance(auction->short_of_memory);
     if (!auction->own.err)
         propose(&auction->own, span_for(size), 0);
     if ((err = agree_on_range(auction))) {

@@ -2,6 +2,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements live in a word's low bytes");
 
+THREAD_LOCAL bool unfenced_puts;
+
 /* Holds the bits of an element of any type. */
 typedef unsigned __int128 bits;
 
@@ -123,7 +125,7 @@ ALWAYS_INLINE void update_elements(char *target, const struct atomic *atomic, un
     }
 }
 
-void apply_atomic(char *target, const struct atomic *atomic)
+void apply_atomic_any(char *target, const struct atomic *atomic)
 {
     switch (datatypes[atomic->type].size) {
     case 8:

@@ -26,8 +26,22 @@ static inline size_t tail_size(uintptr_t start, size_t size)
     return unit;
 }
 
+/* This thread has put since its last fence. */
+INTERNAL THREAD_LOCAL bool unfenced_puts;
+
+/* Puts may still sit in this core's store buffer, where later loads pass them. */
+ALWAYS_INLINE void fence_writes(void)
+{
+#ifdef __x86_64__
+    if (!unfenced_puts) /* here every atomic is a full fence already */
+        return;
+#endif
+    unfenced_puts = false;
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
 void apply_put_any(char *to, const char *from, size_t size);
-void apply_atomic(char *target, const struct atomic *atomic);
+void apply_atomic_any(char *target, const struct atomic *atomic);
 
 /* Whether *address cmp *value. Reads the aligned element whole, with acquire ordering. */
 bool memory_compare(rofi_datatype_t type, rofi_cmp_t cmp, const volatile void *address,
@@ -37,6 +51,7 @@ ALWAYS_INLINE void apply_put(char *to, const char *from, size_t size)
 {
     uint64_t word;
 
+    unfenced_puts = true;
     if (likely(size == sizeof(word) && (uintptr_t)to % sizeof(word) == 0)) {
         memcpy(&word, from, sizeof(word));
         /* Release: whoever sees this put sees all earlier ones. */
@@ -54,4 +69,20 @@ ALWAYS_INLINE void apply_get(char *to, const char *from, size_t size)
         memmove(to, from, size);
     /* A get that saw a flag must be followed by gets that see what the flag announced. */
     atomic_thread_fence(memory_order_acquire);
+}
+
+ALWAYS_INLINE void apply_atomic(char *target, const struct atomic *atomic)
+{
+    bool one_word = atomic->count == 1 &&
+                    (atomic->type == ROFI_DATATYPE_INT64 || atomic->type == ROFI_DATATYPE_UINT64);
+    uint64_t word;
+
+    if (unlikely(!one_word || atomic->op != ROFI_ATOMIC_OP_SUM)) {
+        struct atomic copy = *atomic; /* lets the original stay in registers */
+        return apply_atomic_any(target, &copy);
+    }
+    memcpy(&word, atomic->value, sizeof(word));
+    word = __atomic_fetch_add((uint64_t *)target, word, __ATOMIC_SEQ_CST);
+    if (atomic->result)
+        memcpy(atomic->result, &word, sizeof(word));
 }

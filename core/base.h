@@ -16,6 +16,8 @@
 #define NOINLINE __attribute__((noinline))
 /* Lets the compiler address a shared variable directly, not through the symbol table. */
 #define INTERNAL extern __attribute__((visibility("hidden")))
+/* Fast to reach from a shared library, but scarce: keep these few and small. */
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 /* Two lines, since processors fetch them in pairs. */
 #define OWN_CACHE_LINE _Alignas(128)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -44,6 +46,11 @@ static inline size_t align_up(size_t size, size_t unit)
 static inline bool fits(size_t offset, size_t size, size_t limit)
 {
     return offset <= limit && size <= limit - offset;
+}
+
+static inline bool overlap(const void *a, size_t a_size, const void *b, size_t b_size)
+{
+    return (uintptr_t)a - (uintptr_t)b < b_size || (uintptr_t)b - (uintptr_t)a < a_size;
 }
 
 /* memcpy() that takes null for an empty range, and moves one word without a call. */

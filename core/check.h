@@ -98,8 +98,8 @@ ALWAYS_INLINE int check_reduction(const char *dst, const char *src, size_t count
         (err = check_total(count, datatypes[type].size)))
         return err;
 
-    uintptr_t distance = (uintptr_t)MAX(dst, src) - (uintptr_t)MIN(dst, src);
-    if (distance && distance < count * datatypes[type].size)
+    size_t size = count * datatypes[type].size;
+    if (dst != src && overlap(dst, size, src, size))
         return FAIL(EINVAL, "dst and src overlap in part; make them equal or separate");
     return 0;
 }

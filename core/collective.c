@@ -18,6 +18,7 @@ struct flow {
     char *buffer;
     size_t at, size, wrap;
     size_t done;
+    char *duplicate; /* where what is sent is also copied, while it is in the cache */
 };
 
 /* Combines what arrives with this member's own elements, in place of copying it. */
@@ -46,7 +47,7 @@ ALWAYS_INLINE struct flow flow_with(struct collective *call, unsigned index, con
                                     size_t at, size_t size)
 {
     return (struct flow){
-        team_pipe(call->team, call->sequence, index), (char *)buffer, at, size, SIZE_MAX, 0};
+        team_pipe(call->team, call->sequence, index), (char *)buffer, at, size, SIZE_MAX, 0, NULL};
 }
 
 /* Where the flow's next byte is, and how many of the next @size lie there in a row. */
@@ -90,6 +91,8 @@ ALWAYS_INLINE void give(struct collective *call, struct flow *out, size_t size)
         piece.data = out->buffer + next_run(out, &piece.size);
     }
     pipe_send(out->pipe, &piece);
+    if (out->duplicate)
+        copy_bytes(out->duplicate + out->done, piece.data, piece.size);
     out->done += piece.size;
     if (piece.size == piece.remaining)
         out->pipe = NULL;
@@ -191,10 +194,12 @@ void collective_broadcast(struct collective *call, void *buffer, size_t size, un
 void collective_allgather(struct collective *call, void *all, const void *mine, size_t size)
 {
     unsigned members = call->team->size, own = call->team->own_index;
+    char *block = (char *)all + own * size;
+    bool apart = members > 1 && !overlap(mine, size, all, members * size);
 
     begin(call, ALLGATHER, size, 0);
-    if (!call->err && size && mine != (char *)all + own * size)
-        memmove((char *)all + own * size, mine, size);
+    if (!apart && !call->err && size && mine != block)
+        memmove(block, mine, size);
     for (unsigned held = 1; held < members; held *= 2) {
         unsigned to = own >= held ? own - held : own + members - held;
         unsigned from = own + held < members ? own + held : own + held - members;
@@ -203,6 +208,10 @@ void collective_allgather(struct collective *call, void *all, const void *mine, 
         struct flow in = flow_with(call, from, all, from * size, length);
 
         out.wrap = in.wrap = members * size;
+        if (held == 1 && apart) {
+            out = flow_with(call, to, mine, 0, size);
+            out.duplicate = block;
+        }
         exchange(call, out, in, NULL);
     }
 }

@@ -5,20 +5,44 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-static _Thread_local char cause[ERROR_LENGTH], sentence[ERROR_LENGTH + 48];
+struct failure {
+    char cause[ERROR_LENGTH], sentence[ERROR_LENGTH + 48];
+};
+
+static pthread_key_t key;
+
+static void create_key(void)
+{
+    pthread_key_create(&key, free);
+}
+
+/* This thread's, which is too large for thread-local storage; a shared one if memory is short. */
+static struct failure *last(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static struct failure shared;
+
+    pthread_once(&once, create_key);
+    struct failure *own = pthread_getspecific(key);
+    if (!own && (own = calloc(1, sizeof(*own))) && pthread_setspecific(key, own)) {
+        free(own);
+        own = NULL;
+    }
+    return own ? own : &shared;
+}
 
 void error_record(const char *format, ...)
 {
-    char text[sizeof(cause)]; /* an argument may be the previous cause */
+    char text[ERROR_LENGTH]; /* an argument may be the previous cause */
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    memcpy(cause, text, sizeof(cause));
+    memcpy(last()->cause, text, sizeof(text));
 }
 
 void error_record_system(const char *what)
@@ -32,24 +56,26 @@ void error_record_system(const char *what)
 
 const char *error_cause(void)
 {
-    return cause;
+    return last()->cause;
 }
 
 const char *error_sentence(void)
 {
-    return sentence;
+    return last()->sentence;
 }
 
 int refuse_silently(const char *call, int err)
 {
-    snprintf(sentence, sizeof(sentence), "%s: %s", call, cause);
+    struct failure *failure = last();
+
+    snprintf(failure->sentence, sizeof(failure->sentence), "%s: %s", call, failure->cause);
     errno = -err;
     return -1;
 }
 
 int refuse(const char *call, int err)
 {
-    log_error("%s: %s", call, cause);
+    log_error("%s: %s", call, error_cause());
     return refuse_silently(call, err);
 }
 

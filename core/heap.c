@@ -2,6 +2,7 @@
 
 #include "core/settings.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -24,7 +25,7 @@ struct hole {
     size_t start, end;
 };
 
-struct heap heap;
+struct heap heap = {.fd = -1};
 
 /* The address range that holds all the heaps mapped here. */
 static struct {
@@ -127,7 +128,7 @@ static int make_space(unsigned count)
 
 int heap_create(unsigned count, size_t size)
 {
-    int err, fd;
+    int err;
 
     if (size < (settings.heap_size ? wanted_size() : SMALLEST_HEAP))
         return FAIL(EIO, "there is room for only %zu MiB of heap for each of %u PEs; %s%s",
@@ -136,17 +137,12 @@ int heap_create(unsigned count, size_t size)
     heap.size = size & ~(HUGE_SIZE - 1);
     if ((err = make_space(count)))
         return err;
-    fd = memfd_create("rofi", MFD_CLOEXEC);
-    if (fd < 0)
+    heap.fd = memfd_create("rofi", MFD_CLOEXEC);
+    if (heap.fd < 0 || ftruncate(heap.fd, (off_t)heap.size))
         return FAIL_SYSTEM("cannot create the heap");
-    err = ftruncate(fd, (off_t)heap.size) ? FAIL_SYSTEM("cannot size the heap")
-                                          : heap_attach(job.pe, fd);
-    if (err) {
-        close(fd);
-        return err;
-    }
+    err = heap_attach(job.pe, heap.fd);
     heap.base = heap.of[job.pe];
-    return fd;
+    return err;
 }
 
 void heap_destroy(void)
@@ -155,7 +151,8 @@ void heap_destroy(void)
         munmap(space.start, space.size);
     free(heap.of);
     free(room.holes);
-    memset(&heap, 0, sizeof(heap));
+    close_descriptor(&heap.fd);
+    heap = (struct heap){.fd = -1};
     memset(&space, 0, sizeof(space));
     memset(&room, 0, sizeof(room));
 }
@@ -275,10 +272,7 @@ void heap_commit(size_t offset, size_t size)
 
 void heap_discard(size_t offset, size_t size)
 {
-    char *start = heap.base + offset;
-
-    /* The kernel refuses to remove pages that the program has locked. */
-    if (madvise(start, size, MADV_REMOVE) &&
-        (munlock(start, size) || madvise(start, size, MADV_REMOVE)))
+    if (TEMP_FAILURE_RETRY(fallocate(heap.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                     (off_t)offset, (off_t)size)))
         job_fail("cannot give back %zu bytes of the heap: %s", size, strerror(errno));
 }

@@ -55,7 +55,8 @@ struct heap {
     size_t size;
     char **of;       /* by PE: its heap as mapped here, or null if the network leads to it */
     unsigned leader; /* the lowest PE whose heap is mapped here */
-    size_t page;     /* the system's page size */
+    int fd;
+    size_t page; /* the system's page size */
 };
 
 INTERNAL struct heap heap;
@@ -69,7 +70,7 @@ size_t heap_limit(void);
 /* How much address space this process can spare for the heaps of at most @count PEs. */
 size_t heap_budget(unsigned count);
 
-/* Makes room for @count heaps of about @size, and maps this PE's. Returns its descriptor. */
+/* Makes room for @count heaps of about @size, and maps this PE's. */
 int heap_create(unsigned count, size_t size);
 int heap_attach(unsigned pe, int fd);
 void heap_destroy(void);

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
+#include <unistd.h>
 
 struct job job;
 
@@ -48,4 +48,11 @@ int thread_start(pthread_t *thread, void *(*run)(void *), const char *name)
 int random_fill(void *buffer, size_t size)
 {
     return getentropy(buffer, size) ? FAIL_SYSTEM("cannot get random bytes") : 0;
+}
+
+void close_descriptor(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
 }

@@ -28,3 +28,6 @@ __attribute__((returns_nonnull)) void *must_allocate(size_t size);
 int thread_start(pthread_t *thread, void *(*run)(void *), const char *name);
 
 int random_fill(void *buffer, size_t size);
+
+/* Closes *@fd if it is open, and sets it to -1. */
+void close_descriptor(int *fd);

@@ -123,9 +123,9 @@ static void *watch(void *unused)
 
 void lifeline_close_sockets(void)
 {
-    close_socket(&ring.listener);
-    close_socket(&ring.link[PREVIOUS]);
-    close_socket(&ring.link[NEXT]);
+    close_descriptor(&ring.listener);
+    close_descriptor(&ring.link[PREVIOUS]);
+    close_descriptor(&ring.link[NEXT]);
 }
 
 static void stop_watching(void)
@@ -153,7 +153,7 @@ void lifeline_drop(void)
 
 static int listen_at(const struct sockaddr *address, socklen_t length)
 {
-    close_socket(&ring.listener);
+    close_descriptor(&ring.listener);
     ring.listener = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (ring.listener < 0 || bind(ring.listener, address, length) ||
         listen(ring.listener, SOMAXCONN))
@@ -250,20 +250,20 @@ static int accept_previous(void)
                 ring.link[PREVIOUS] = caller->fd;
                 caller->fd = -1;
             } else if (caller->revents) {
-                close_socket(&caller->fd);
+                close_descriptor(&caller->fd);
             }
         }
         if (listener->revents && ring.link[PREVIOUS] < 0) {
             int *slot = &fds[calls++ % CALLERS].fd;
 
-            close_socket(slot);
+            close_descriptor(slot);
             *slot = accept4(ring.listener, NULL, NULL, SOCK_CLOEXEC);
             if (*slot < 0 && errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)
                 err = FAIL_SYSTEM("cannot accept a connection from another PE");
         }
     }
     for (struct pollfd *caller = fds; caller < listener; caller++)
-        close_socket(&caller->fd);
+        close_descriptor(&caller->fd);
     return err;
 }
 
@@ -274,7 +274,7 @@ int lifeline_start(uint64_t id, const union ip_address *address)
     if ((err = connect_to_next(id, address)) || (err = accept_previous()))
         return err;
     keep_alive(ring.link[PREVIOUS]);
-    close_socket(&ring.listener);
+    close_descriptor(&ring.listener);
     err = thread_start(&ring.watcher, watch, "rofi-lifeline");
     ring.watching = !err;
     return err;

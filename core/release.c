@@ -3,6 +3,8 @@
 #include "cuda/device.h"
 #include "verbs/fabric.h"
 
+#define LONGEST_RUN (16 * MIB)
+
 _Atomic size_t releases_pending;
 
 /* Regions released while operations were under way, oldest first. */
@@ -11,19 +13,53 @@ static struct {
     struct region *first, *last;
 } draining;
 
-void region_destroy(struct region *region)
+/*
+ * Reclaimed regions that lie side by side, and have yet to be discarded. A discard visits every
+ * neighbour's mapping and interrupts their cores, so one serves several. Under draining.lock.
+ */
+static struct {
+    size_t start, end, regions;
+} run;
+
+static void discard_run(void)
 {
+    if (!run.regions)
+        return;
+    heap_discard(run.start, run.end - run.start);
+    heap_unreserve(run.start, run.end - run.start);
+    atomic_fetch_sub(&releases_pending, run.regions);
+    run.regions = 0;
+}
+
+static void reclaim(struct region *region)
+{
+    size_t start = region->offset, end = start + region->span;
+
     /* In this order, or a NIC could write to pages that are gone or another region's. */
     region_list(region, false);
     if (region->team->networked)
         fabric_deregister(region->registration);
     if (region->device)
         device_free(region);
-    else
-        heap_discard(region->offset, region->span);
-    store_relaxed(&ledger_of(job.pe, region->offset)->releases, 0);
-    heap_unreserve(region->offset, region->span);
+    store_relaxed(&ledger_of(job.pe, start)->releases, 0);
     region_recycle(region);
+
+    if (start != run.end && end != run.start)
+        discard_run();
+    run.start = run.regions ? MIN(run.start, start) : start;
+    run.end = run.regions ? MAX(run.end, end) : end;
+    run.regions++;
+    if (run.end - run.start >= LONGEST_RUN)
+        discard_run();
+}
+
+void region_destroy(struct region *region)
+{
+    atomic_fetch_add(&releases_pending, 1);
+    lock_take(&draining.lock);
+    reclaim(region);
+    discard_run();
+    lock_drop(&draining.lock);
 }
 
 void release_count(unsigned owner, size_t offset, unsigned members)
@@ -45,19 +81,22 @@ static void announce(const struct region *region)
     }
 }
 
-void releases_advance(void)
+void releases_advance(bool thoroughly)
 {
     lock_take(&draining.lock);
-    while (draining.first && (!job.networked || fabric_passed(draining.first->mark))) {
-        announce(draining.first);
+    struct region *ready = draining.first;
+    /* All are judged first, since an announcement is itself an operation under way. */
+    while (draining.first && (!job.networked || fabric_passed(draining.first->mark)))
         draining.first = draining.first->next;
-    }
+    for (; ready != draining.first; ready = ready->next)
+        announce(ready);
     for (size_t offset = page_take_all(&own_control()->unheld_regions), next; offset;
          offset = next) {
         next = page_after(offset);
-        region_destroy(region_at_offset(offset));
-        atomic_fetch_sub(&releases_pending, 1);
+        reclaim(region_at_offset(offset));
     }
+    if (thoroughly)
+        discard_run();
     lock_drop(&draining.lock);
 }
 
@@ -90,12 +129,13 @@ int region_release(void *address, const struct team *team)
     *(draining.first ? &draining.last->next : &draining.first) = region;
     draining.last = region;
     lock_drop(&draining.lock);
-    releases_advance();
+    releases_advance(false);
     return 0;
 }
 
 void regions_destroy_all(void)
 {
+    discard_run();
     for (size_t offset; (offset = heap_first_reserved()) != NO_ROOM;)
         region_destroy(region_at_offset(offset));
     draining.first = NULL;

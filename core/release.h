@@ -14,13 +14,14 @@ int region_release(void *address, const struct team *team);
 /* Counts one member's release of the region at @offset in @owner's heap. */
 void release_count(unsigned owner, size_t offset, unsigned members);
 
-void releases_advance(void);
+/* Announces and reclaims what is ready, never waiting for a peer. A little may be kept for later.
+ */
+void releases_advance(bool thoroughly);
 
-/* Announces and reclaims whatever is ready. Never waits for a peer. */
 static inline void releases_settle(void)
 {
     if (unlikely(load_relaxed(&releases_pending)))
-        releases_advance();
+        releases_advance(true);
 }
 
 /* Completes this PE's operations on the network, and with them the announcing of its releases. */

@@ -45,10 +45,3 @@ int connect_in_time(const struct sockaddr *address, socklen_t length)
     errno = err ? err : errno;
     return -1;
 }
-
-void close_socket(int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-}

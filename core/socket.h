@@ -27,5 +27,3 @@ socklen_t local_address(struct sockaddr_un *address, const char *purpose, uint64
 
 /* Returns a connected stream socket, or -1 with errno set. */
 int connect_in_time(const struct sockaddr *address, socklen_t length);
-
-void close_socket(int *fd);

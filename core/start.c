@@ -11,13 +11,12 @@
 #include "pmi/pmi.h"
 #include "shm/neighbours.h"
 
-#include <unistd.h>
-
 static void after_fork_in_child(void)
 {
     job.state = JOB_FORKED;
     region_index.size = 0;
     lifeline_close_sockets();
+    close_descriptor(&heap.fd);
 }
 
 /* Every step of a start may have been reached or not. */
@@ -37,7 +36,7 @@ static void take_down(void)
     job.networked = false;
 }
 
-/* Returns the descriptor. All who map a heap come to the same size for it. */
+/* All who map a heap come to the same size for it. */
 static int create_heap(const struct meeting *meeting)
 {
     size_t budget = meeting->card[job.pe].host.heap_budget;
@@ -51,32 +50,25 @@ static int create_heap(const struct meeting *meeting)
     }
 
     unsigned count = meeting->shared_memory ? meeting->neighbours : 1;
-    int err, fd = heap_create(count, MIN(limit, budget / count));
-    if (fd >= 0 && (err = regions_start())) {
-        close(fd);
-        return err;
-    }
-    return fd;
+    int err = heap_create(count, MIN(limit, budget / count));
+    return err ? err : regions_start();
 }
 
-/* From here on, the other PEs learn of a failure through the lifeline. Closes @heap_fd. */
-static int connect_pes(const struct meeting *meeting, int heap_fd)
+/* From here on, the other PEs learn of a failure through the lifeline. */
+static int connect_pes(const struct meeting *meeting)
 {
     const struct card *next = &meeting->card[(job.pe + 1) % job.npes];
-    unsigned next_neighbour = job.pe;
+    unsigned neighbour = job.pe;
     int err = 0;
 
     if (job.npes > 1)
         err = lifeline_start(next->host.id, next->neighbour ? NULL : &next->addresses.lifeline);
-    if (err) {
-        close(heap_fd);
+    if (err || !meeting->shared_memory)
         return err;
-    }
     do
-        next_neighbour = (next_neighbour + 1) % job.npes;
-    while (!meeting->card[next_neighbour].neighbour);
-    return neighbours_share_heaps(heap_fd, meeting->card[next_neighbour].host.id,
-                                  meeting->shared_memory ? meeting->neighbours : 1);
+        neighbour = (neighbour + 1) % job.npes;
+    while (!meeting->card[neighbour].neighbour);
+    return neighbours_share_heaps(meeting->card[neighbour].host.id, meeting->neighbours);
 }
 
 static int start_services(const struct meeting *meeting)
@@ -117,16 +109,10 @@ static int join(struct meeting *meeting, int err)
     if ((err = meet_hosts(meeting, err)) || (err = meet_providers(meeting)))
         return err;
 
-    int heap_fd = create_heap(meeting);
-    err = MIN(heap_fd, 0);
+    err = create_heap(meeting);
     if (meeting->network)
         err = meet_addresses(meeting, err);
-    if (err) {
-        if (heap_fd >= 0)
-            close(heap_fd);
-        return err;
-    }
-    if ((err = connect_pes(meeting, heap_fd)) || (err = start_services(meeting)))
+    if (err || (err = connect_pes(meeting)) || (err = start_services(meeting)))
         return err;
     log_routes(meeting);
     device_holds(NULL); /* sets the gate, so that no transfer has to */

@@ -112,7 +112,7 @@ static void copy_through_host(char *to, const char *from, size_t size)
 
 void device_transfer(char *to, const char *from, size_t size, bool to_device, bool later)
 {
-    if ((size_t)(MAX(to, from) - MIN(to, from)) < size) {
+    if (overlap(to, size, from, size)) {
         copy_through_host(to, from, size);
     } else if (later) {
         start_copy(to, from, size);

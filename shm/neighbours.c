@@ -34,8 +34,8 @@ int beacon_open(uint64_t id)
 
 void beacon_close(void)
 {
-    close_socket(&beacon);
-    close_socket(&feeler);
+    close_descriptor(&beacon);
+    close_descriptor(&feeler);
 }
 
 int beacon_reaches(uint64_t id)
@@ -117,21 +117,21 @@ static int receive_heap(unsigned *owner)
     }
 }
 
-int neighbours_share_heaps(int fd, uint64_t next_id, unsigned count)
+int neighbours_share_heaps(uint64_t next_id, unsigned count)
 {
-    unsigned owner = job.pe;
     int err = beacon_reaches(next_id) == 1 ? 0 : FAIL(EIO, "a PE of this host is gone");
 
+    if (!err && count > 1)
+        err = send_heap(heap.fd, job.pe);
     /* One descriptor at a time, so that a PE needs no more of them in a larger job. */
-    for (unsigned passed = 1; passed < count && !err; passed++) {
-        if ((err = send_heap(fd, owner)))
-            break;
-        close(fd);
-        fd = receive_heap(&owner);
+    for (unsigned received = 1, owner; received < count && !err; received++) {
+        int fd = receive_heap(&owner);
+
         if (fd < 0)
             return fd;
-        err = heap_attach(owner, fd);
+        if (!(err = heap_attach(owner, fd)) && received < count - 1)
+            err = send_heap(fd, owner);
+        close(fd);
     }
-    close(fd);
     return err;
 }

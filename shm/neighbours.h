@@ -13,5 +13,5 @@ void beacon_close(void);
 /* Returns 1 if the beacon named by @id is on this host, 0 if not, or an error. */
 int beacon_reaches(uint64_t id);
 
-/* Passes the heaps' descriptors round the @count PEs of this host, and maps each. Closes @fd. */
-int neighbours_share_heaps(int fd, uint64_t next_id, unsigned count);
+/* Passes the heaps' descriptors round the @count PEs of this host, and maps each. */
+int neighbours_share_heaps(uint64_t next_id, unsigned count);

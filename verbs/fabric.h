@@ -44,8 +44,7 @@ void fabric_put(const struct region *region, size_t at, const char *from, size_t
                 enum then then);
 void fabric_get(const struct region *region, size_t at, char *to, size_t size, unsigned pe,
                 enum then then);
-void fabric_atomic(const struct region *region, size_t at, const struct atomic *atomic,
-                   unsigned pe);
+void fabric_atomic(const struct region *region, size_t at, struct atomic atomic, unsigned pe);
 void fabric_flush_peer(unsigned pe);
 
 void fabric_send(unsigned pe, uint64_t tag, const struct piece *piece);

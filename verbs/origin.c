@@ -188,26 +188,26 @@ void fabric_get(const struct region *region, size_t at, char *to, size_t size, u
     leave(visit, size, then);
 }
 
-void fabric_atomic(const struct region *region, size_t at, const struct atomic *atomic, unsigned pe)
+void fabric_atomic(const struct region *region, size_t at, struct atomic atomic, unsigned pe)
 {
-    size_t size = atomic->count * datatypes[atomic->type].size;
-    unsigned operands = operand_count(atomic->op);
+    size_t size = atomic.count * datatypes[atomic.type].size;
+    unsigned operands = operand_count(atomic.op);
     struct visit visit = arrive(pe);
 
     for (size_t done = 0, part; done < size; done += part) {
         part = MIN(size - done, UNSPLIT_SIZE);
         make_room(visit.peer);
 
-        struct command command = {COMMAND_ATOMIC,         (uint8_t)atomic->type,
-                                  (uint8_t)atomic->op,    atomic->result != NULL,
+        struct command command = {COMMAND_ATOMIC,         (uint8_t)atomic.type,
+                                  (uint8_t)atomic.op,     atomic.result != NULL,
                                   .size = (uint32_t)part, .where = region->offset + at + done};
         char *payload = add_write(visit.peer, command, operands * part);
         if (operands > 0)
-            copy_bytes(payload, atomic->value + done, part);
+            copy_bytes(payload, atomic.value + done, part);
         if (operands > 1)
-            copy_bytes(payload + part, atomic->compare + done, part);
-        if (atomic->result)
-            expect_reply(visit.peer, atomic->result + done, part, false);
+            copy_bytes(payload + part, atomic.compare + done, part);
+        if (atomic.result)
+            expect_reply(visit.peer, atomic.result + done, part, false);
     }
     leave(visit, size, THEN_RETURN);
 }

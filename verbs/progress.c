@@ -1,29 +1,38 @@
 /*
- * Who makes progress. Callers that wait do it themselves, and meanwhile the progress thread only
- * looks in once a tick: one that watched the network too would triple their latency.
+ * Who makes progress. Callers that wait do it themselves, and hold a lease that keeps the progress
+ * thread asleep: one that watched the network too would triple their latency. They renew the lease
+ * by pushing back a timer, so the thread takes over soon after they stop.
  */
 #include "verbs/network.h"
 
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
-#define TICK (400 * MICROSECOND)
+#define TICK (600 * MICROSECOND)
+#define AT_ONCE 1
 #define IDLE_TICK (100 * MILLISECOND) /* some providers' descriptors can miss an event */
 #define RESTLESS 50000                /* wake-ups in a second */
 #define TIME_SLICE (100 * MICROSECOND)
 
 static struct {
     pthread_t thread;
-    int wake_fd;
+    int timer;
     _Atomic bool running;
-    _Atomic bool polled; /* by a caller, since the thread last looked */
-    _Atomic bool deaf;   /* the thread sleeps without watching the network */
+    _Atomic int64_t lease; /* when it ends; changed under net.lock, together with the timer */
     _Atomic uint64_t events;
     bool dozing;    /* the thread sleeps for longer than a tick; under net.lock */
     bool work_left; /* by a caller, since the thread last looked; under net.lock */
 } progress;
+
+static void wake_thread_at(int64_t time)
+{
+    struct itimerspec when = {.it_value = {time / SECOND, time % SECOND}};
+
+    timerfd_settime(progress.timer, TFD_TIMER_ABSTIME, &when, NULL);
+    progress.dozing = false;
+}
 
 static bool work(void)
 {
@@ -41,16 +50,18 @@ uint64_t fabric_events(void)
 
 bool fabric_poll(void)
 {
-    store_relaxed(&progress.polled, true);
     /* Polling must not starve a thread that has something to send. */
     if (load_relaxed(&net.lock.sleepers) || !lock_try(&net.lock))
         return false;
     net.polls++;
 
+    int64_t time = now();
+    if (load_relaxed(&progress.lease) - time < TICK / 2) {
+        store_relaxed(&progress.lease, time + TICK);
+        wake_thread_at(time + TICK);
+    }
+
     bool worked = work();
-    /* The thread went to sleep on a queue that was idle; what is left now needs its attention. */
-    if (progress.dozing)
-        progress_soon();
     lock_drop(&net.lock);
     return worked;
 }
@@ -59,15 +70,21 @@ void progress_soon(void)
 {
     progress.work_left = true;
     if (progress.dozing)
-        eventfd_write(progress.wake_fd, 1);
-    progress.dozing = false;
+        wake_thread_at(AT_ONCE);
+}
+
+static void end_lease(void)
+{
+    lock_take(&net.lock);
+    store_relaxed(&progress.lease, 0);
+    wake_thread_at(AT_ONCE);
+    lock_drop(&net.lock);
 }
 
 void fabric_hand_over(void)
 {
-    store_relaxed(&progress.polled, false);
-    if (atomic_exchange(&progress.deaf, false))
-        eventfd_write(progress.wake_fd, 1);
+    if (now() < load_relaxed(&progress.lease))
+        end_lease();
 }
 
 /* A short slice lets the thread preempt a computing one at once (Linux 6.12 and later). */
@@ -87,16 +104,13 @@ static void ask_for_short_slices(void)
     }
 }
 
-static void sleep_for(int64_t time, bool watching)
+static void sleep_for(int64_t time, int network_fd)
 {
-    struct pollfd fds[] = {{progress.wake_fd, POLLIN, 0},
-                           {watching ? endpoint_fd() : -1, POLLIN, 0}};
-    eventfd_t count;
+    struct pollfd fds[] = {{progress.timer, POLLIN, 0}, {network_fd, POLLIN, 0}};
+    uint64_t expirations;
 
-    store_relaxed(&progress.deaf, !watching);
     if (ppoll(fds, 2, &(struct timespec){0, time}, NULL) > 0 && fds[0].revents)
-        eventfd_read(progress.wake_fd, &count);
-    store_relaxed(&progress.deaf, false);
+        (void)!read(progress.timer, &expirations, sizeof(expirations));
 }
 
 /* Does all there is to do. Returns how long the thread may then sleep on the network. */
@@ -132,35 +146,31 @@ static void *run(void *unused)
             audited = now();
             idle_wakes = 0;
         }
-        if (!atomic_exchange(&progress.polled, false)) {
-            uint64_t events = fabric_events();
-            int64_t time = serve();
-
-            idle_wakes = events == fabric_events() ? idle_wakes + 1 : 0;
-            if (time)
-                sleep_for(time, true);
+        if (now() < load_relaxed(&progress.lease)) {
+            sleep_for(IDLE_TICK, -1);
             continue;
         }
-        if (lock_try(&net.lock)) {
-            work();
-            lock_drop(&net.lock);
-        }
-        sleep_for(TICK, false);
+
+        uint64_t events = fabric_events();
+        int64_t time = serve();
+        idle_wakes = events == fabric_events() ? idle_wakes + 1 : 0;
+        if (time)
+            sleep_for(time, endpoint_fd());
     }
     return unused;
 }
 
 int fabric_start(void)
 {
-    progress.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (progress.wake_fd < 0)
-        return FAIL_SYSTEM("cannot open an event descriptor");
+    progress.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (progress.timer < 0)
+        return FAIL_SYSTEM("cannot open a timer");
     atomic_store(&progress.running, true);
 
     int err = thread_start(&progress.thread, run, "rofi-progress");
     if (err) {
         atomic_store(&progress.running, false);
-        close(progress.wake_fd);
+        close(progress.timer);
     }
     return err;
 }
@@ -170,7 +180,7 @@ void fabric_stop(void)
     if (!atomic_exchange(&progress.running, false))
         return;
     net.closing = true;
-    eventfd_write(progress.wake_fd, 1);
+    end_lease();
     pthread_join(progress.thread, NULL);
-    close(progress.wake_fd);
+    close(progress.timer);
 }
