@@ -77,7 +77,8 @@ static NOINLINE void wait_for_window(const struct collective *call, struct pipe 
     }
 }
 
-/* Sends up to @size more bytes. A member that has failed ends the message with an empty digest. */
+/* Sends one piece of up to @size bytes. A member that has failed ends the message with an empty
+ * digest. */
 ALWAYS_INLINE void give(struct collective *call, struct flow *out, size_t size)
 {
     struct piece piece = {.label = call->label & ~DIGEST_MASK};
@@ -87,7 +88,8 @@ ALWAYS_INLINE void give(struct collective *call, struct flow *out, size_t size)
     if (likely(!call->err)) {
         piece.label = call->label;
         piece.remaining = out->size - out->done;
-        piece.size = MIN(size, piece.remaining);
+        piece.size =
+            MIN(MIN(size, piece.remaining), pipe_has_offer(out->pipe) ? WINDOW / 2 : STRIDE);
         piece.data = out->buffer + next_run(out, &piece.size);
     }
     pipe_send(out->pipe, &piece);
@@ -139,7 +141,9 @@ ALWAYS_INLINE void take(struct collective *call, struct flow *in, const struct r
                          reduction->own_first ? own : piece.data,
                          reduction->own_first ? piece.data : own,
                          piece.size >> __builtin_ctz(datatypes[reduction->type].size));
-    } else {
+    } else if (likely(piece.data)) {
+        if (unlikely(!in->done && piece.size < in->size) && fits(in->at, in->size, in->wrap))
+            pipe_offer(in->pipe, in->buffer + at + piece.size, in->size - piece.size);
         copy_bytes(in->buffer + at, piece.data, run);
         copy_bytes(in->buffer, piece.data + run, piece.size - run);
     }
@@ -155,7 +159,7 @@ ALWAYS_INLINE void exchange(struct collective *call, struct flow out, struct flo
 {
     while (out.pipe || in.pipe) {
         if (out.pipe && (!in.pipe || call->err || out.done <= in.done + STRIDE))
-            give(call, &out, STRIDE);
+            give(call, &out, SIZE_MAX);
         else
             take(call, &in, reduction);
     }
@@ -185,7 +189,7 @@ void collective_broadcast(struct collective *call, void *buffer, size_t size, un
             take(call, &in, NULL);
         for (unsigned i = 0; i < children; i++) {
             if (out[i].pipe && (!in.pipe || call->err || out[i].done < in.done))
-                give(call, &out[i], MIN(in.done - out[i].done, STRIDE));
+                give(call, &out[i], in.done - out[i].done);
         }
     }
 }

@@ -2,7 +2,6 @@
 
 #include "core/lifeline.h"
 
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,12 +32,8 @@ void *must_allocate(size_t size)
 
 int thread_start(pthread_t *thread, void *(*run)(void *), const char *name)
 {
-    sigset_t all, saved;
+    int err = WITHOUT_SIGNALS(pthread_create(thread, NULL, run, NULL));
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    int err = pthread_create(thread, NULL, run, NULL);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
     if (err)
         return FAIL(EIO, "cannot start a thread: %s; check `ulimit -u -v`", strerror(err));
     pthread_setname_np(*thread, name);

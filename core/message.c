@@ -144,10 +144,14 @@ int message_probe(unsigned *pe, size_t *size, int64_t patience)
 /* Without the lock, so that a slow sender stalls no other thread. */
 static NOINLINE void receive_rest(struct pipe *pipe, char *end, struct piece piece)
 {
+    size_t rest = piece.remaining - piece.size;
+
+    pipe_offer(pipe, end - rest, rest);
     while (piece.size < piece.remaining) {
         for (struct wait wait = wait_for(&own_control()->bell, FOREVER); !pipe_peek(pipe, &piece);)
             wait_step(&wait);
-        memcpy(end - piece.remaining, piece.data, piece.size);
+        if (piece.data)
+            memcpy(end - piece.remaining, piece.data, piece.size);
         pipe_consume(pipe, &piece);
     }
     lock_take(&inbox.lock);

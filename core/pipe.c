@@ -82,28 +82,36 @@ static size_t room_at_tail(const struct pipe *pipe)
     return used < CHUNK_SIZE ? MIN(CHUNK_SIZE - used, LARGEST_PIECE) : 0;
 }
 
-static void append(struct pipe *pipe, const struct piece *piece)
+/* Adds a record of up to @size bytes, and returns how many. @code, unless 0, replaces its size. */
+ALWAYS_INLINE size_t add_record(struct pipe *pipe, uint64_t label, size_t remaining,
+                                const void *from, size_t size, unsigned code)
+{
+    struct record *record = pipe->tail;
+
+    /* Each header is stored with release, after all that the reader will go on to look at. */
+    if (unlikely(room_at_tail(pipe) <= MIN(size, UNSPLIT_SIZE))) {
+        store_release(&record->header, start_chunk(pipe) << 16 | NEXT_CHUNK);
+        record = pipe->tail;
+    }
+    size = MIN(size, room_at_tail(pipe));
+
+    char *data = data_of(record, size);
+    pipe->tail = record_after(data, size);
+    store_relaxed(&pipe->tail->header, 0);
+    copy_bytes(data, from, size);
+    record->label = label;
+    store_release(&record->header, remaining << 16 | (code ? code : size + 1));
+    return size;
+}
+
+ALWAYS_INLINE void append(struct pipe *pipe, const struct piece *piece)
 {
     size_t done = 0;
 
-    do {
-        struct record *record = pipe->tail;
-        size_t size = piece->size - done;
-
-        /* Each header is stored with release, after all that the reader will go on to look at. */
-        if (unlikely(room_at_tail(pipe) <= MIN(size, UNSPLIT_SIZE))) {
-            store_release(&record->header, start_chunk(pipe) << 16 | NEXT_CHUNK);
-            record = pipe->tail;
-        }
-        size = MIN(size, room_at_tail(pipe));
-        char *data = data_of(record, size);
-        pipe->tail = record_after(data, size);
-        store_relaxed(&pipe->tail->header, 0);
-        copy_bytes(data, piece->data + done, size);
-        record->label = piece->label;
-        store_release(&record->header, (piece->remaining - done) << 16 | (size + 1));
-        done += size;
-    } while (done < piece->size);
+    do
+        done += add_record(pipe, piece->label, piece->remaining - done, piece->data + done,
+                           piece->size - done, 0);
+    while (done < piece->size);
 }
 
 static NOINLINE void open_to_neighbour(struct pipe *pipe)
@@ -124,8 +132,11 @@ static NOINLINE void open_to_neighbour(struct pipe *pipe)
 void pipe_send(struct pipe *pipe, const struct piece *piece)
 {
     pipe->sent += cost(pipe, piece);
-    if (!heap.of[pipe->pe])
-        return fabric_send(pipe->pe, pipe->tag, piece);
+    if (!heap.of[pipe->pe]) {
+        fabric_send(pipe, piece);
+        pipe->messages_sent += piece->size == piece->remaining;
+        return;
+    }
     if (unlikely(!pipe->tail))
         open_to_neighbour(pipe);
     /* A sleeping reader is woken early for a long piece, so that both copies run at once. */
@@ -198,6 +209,10 @@ bool pipe_peek(struct pipe *pipe, struct piece *piece)
     piece->remaining = header >> 16;
     piece->size = (uint16_t)header - 1u;
     piece->data = data_of(record, piece->size);
+    if (unlikely((uint16_t)header == IN_PLACE)) {
+        piece->size = *(const size_t *)(record + 1);
+        piece->data = NULL;
+    }
     return true;
 }
 
@@ -212,10 +227,25 @@ static NOINLINE void give_credit(struct pipe *pipe)
 
 void pipe_consume(struct pipe *pipe, const struct piece *piece)
 {
-    store_relaxed(&pipe->head, record_after(piece->data, piece->size));
+    if (likely(piece->data))
+        store_relaxed(&pipe->head, record_after(piece->data, piece->size));
+    else
+        store_relaxed(&pipe->head, record_after((char *)(pipe->head + 1), sizeof(size_t)));
+    if (piece->size == piece->remaining) {
+        pipe->messages_read++;
+        if (unlikely(pipe->landing))
+            fabric_deregister(pipe->landing);
+        pipe->landing = NULL;
+    }
     pipe->read += cost(pipe, piece);
     if (unlikely(pipe->read - pipe->credited >= CREDIT_STEP))
         give_credit(pipe);
+}
+
+void pipe_offer(struct pipe *pipe, char *to, size_t size)
+{
+    if (size >= OFFER_MINIMUM && !heap.of[pipe->pe])
+        fabric_offer(pipe, to, size);
 }
 
 void pipe_deliver(unsigned from, uint64_t tag, const struct piece *piece)
@@ -224,7 +254,10 @@ void pipe_deliver(unsigned from, uint64_t tag, const struct piece *piece)
 
     if (!pipe->tail)
         start_reading(pipe, heap.base + start_chunk(pipe));
-    append(pipe, piece);
+    if (piece->data)
+        append(pipe, piece);
+    else
+        add_record(pipe, piece->label, piece->remaining, &piece->size, sizeof(size_t), IN_PLACE);
 }
 
 void pipe_grant(unsigned from, uint64_t tag, uint64_t read)

@@ -16,13 +16,15 @@
 /* Data up to this size arrives in one piece; other pieces end at multiples of LARGEST_ELEMENT. */
 #define UNSPLIT_SIZE (4 * KIB)
 /* A reader tells the sender of its progress in steps of this size. */
-#define CREDIT_STEP (128 * KIB)
+#define CREDIT_STEP (512 * KIB)
+/* From this size on, the network may write the rest of a message straight to where it belongs. */
+#define OFFER_MINIMUM (128 * KIB)
 
 /* Part of a message. */
 struct piece {
     uint64_t label;   /* the sender's; not looked at */
     size_t remaining; /* in the message, counting this piece */
-    const char *data;
+    const char *data; /* null on arrival if it is in place already; see pipe_offer() */
     size_t size;
 };
 
@@ -31,7 +33,15 @@ struct record {
     uint64_t label;
 };
 
-#define NEXT_CHUNK 0xffff /* in place of size + 1; remaining is then the chunk's offset */
+/* In place of size + 1. */
+#define NEXT_CHUNK 0xffff /* remaining is then the chunk's offset */
+#define IN_PLACE 0xfffe   /* the size follows, and no data */
+
+/* Where the rest of a message belongs. It ends with the message. */
+struct offer {
+    uint64_t message; /* counted from 1 */
+    uint64_t size, key;
+};
 
 struct pipe {
     struct entry entry;
@@ -39,12 +49,15 @@ struct pipe {
     uint64_t tag;
 
     struct record *tail; /* where the next record is written */
-    uint64_t sent;
+    uint64_t sent, messages_sent;
+    struct offer offer;              /* the peer's latest; under the network's lock */
+    _Atomic uint64_t offered;        /* its message, for looking without the lock */
     _Atomic uint64_t *credit;        /* how much of that the peer has read */
     _Atomic uint64_t network_credit; /* where that is kept, until a neighbour has a place for it */
 
     struct record *_Atomic head; /* the next record to read; null until the sender has begun */
-    uint64_t read, credited;
+    uint64_t read, credited, messages_read;
+    struct registration *landing;  /* of this PE's offer */
     _Atomic uint64_t *peer_credit; /* on shared memory */
     struct pipe *next_with_messages;
     bool mid_message; /* a thread is receiving from it outside the inbox's lock */
@@ -67,6 +80,14 @@ static inline uint64_t pipe_backlog(struct pipe *pipe)
 /* Finds the next piece without removing it. */
 bool pipe_peek(struct pipe *pipe, struct piece *piece);
 void pipe_consume(struct pipe *pipe, const struct piece *piece);
+
+/* After a message's first piece: says that its other @size bytes belong at @to. */
+void pipe_offer(struct pipe *pipe, char *to, size_t size);
+
+static inline bool pipe_has_offer(struct pipe *pipe)
+{
+    return load_relaxed(&pipe->offered) == pipe->messages_sent + 1;
+}
 
 /* Takes note of the pipes that neighbours have opened to this PE. */
 void pipes_accept(void);

@@ -87,8 +87,8 @@ static int start_services(const struct meeting *meeting)
     barrier_start(leaders, count);
     free(leaders);
 
-    int err = job.networked ? fabric_start() : 0;
-    return err ? err : janitor_start();
+    int err = janitor_start();
+    return err || !job.networked ? err : fabric_start();
 }
 
 static void log_routes(const struct meeting *meeting)

@@ -39,6 +39,7 @@ NEVER_CALLED(fabric_get);
 NEVER_CALLED(fabric_atomic);
 NEVER_CALLED(fabric_flush_peer);
 NEVER_CALLED(fabric_send);
+NEVER_CALLED(fabric_offer);
 NEVER_CALLED(fabric_grant);
 NEVER_CALLED(fabric_announce_release);
 NEVER_CALLED(fabric_mark);

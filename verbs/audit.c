@@ -52,7 +52,7 @@ static void audit_host(const struct peer *peer)
         lock_take(&net.lock);
     }
     /* Without a socket to try, a PE that cannot be reached looks the same as a stopped one. */
-    if (!err && !peer->listener.any.sa_family && !peer->batches_sent)
+    if (!err && !peer->listener.any.sa_family && !peer->connected)
         log_error("%s has not connected to PE %u within ROFI_TIMEOUT; %s", fabric_name(), peer->pe,
                   "unless that PE is stopped, check ROFI_DOMAIN and its `ulimit -l`");
     if (err && !net.closing)
@@ -76,7 +76,7 @@ static void audit_peer(struct peer *peer)
     /* Either this is answered, or one side finds a gap in the batches' sequence. */
     if (!peer->ordered.first && !peer->urgent.first && peer->backlog < PEER_BACKLOG)
         demand_ack(peer);
-    else if (peer->silent_audits == PATIENCE && !peer->batches_sent)
+    else if (peer->silent_audits == PATIENCE && !peer->connected)
         audit_resources();
     if (peer->silent_audits * SECOND > settings.timeout) {
         peer->silent_audits = 0;

@@ -18,6 +18,8 @@ enum command_kind {
     COMMAND_ATOMIC,  /* the values follow, then the compare operands */
     COMMAND_REPLY,   /* the data for the oldest command that fetches */
     COMMAND_PIECE,   /* a piece_header and the data follow */
+    COMMAND_LANDED,  /* a piece_header follows; the data was written to the offered place */
+    COMMAND_OFFER,   /* for the message that is on its way through a pipe; struct offer follows */
     COMMAND_CREDIT,  /* how much of a pipe has been read follows */
     COMMAND_RELEASE, /* of the region at the offset */
 };
@@ -31,7 +33,7 @@ struct command {
 };
 
 struct piece_header {
-    uint64_t label, remaining;
+    uint64_t label, remaining, size;
 };
 
 /* The most that can follow one command. */

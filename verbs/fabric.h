@@ -47,7 +47,8 @@ void fabric_get(const struct region *region, size_t at, char *to, size_t size, u
 void fabric_atomic(const struct region *region, size_t at, struct atomic atomic, unsigned pe);
 void fabric_flush_peer(unsigned pe);
 
-void fabric_send(unsigned pe, uint64_t tag, const struct piece *piece);
+void fabric_send(struct pipe *pipe, const struct piece *piece);
+void fabric_offer(struct pipe *pipe, char *to, size_t size);
 void fabric_grant(unsigned pe, uint64_t tag, uint64_t read);
 void fabric_announce_release(unsigned pe, size_t offset);
 

@@ -78,7 +78,7 @@ struct peer {
     uint32_t batches_sent;
     int64_t sent_at;
     uint64_t polls_when_sent;
-    bool more_follows, listed_active, listed_busy;
+    bool connected, more_follows, listed_active, listed_busy;
 
     /* Commands that write: the last, how far an acknowledgement is asked for, and is here. */
     uint64_t last_command, ack_asked, acked;

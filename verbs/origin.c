@@ -2,6 +2,8 @@
 #include "core/wait.h"
 #include "verbs/command.h"
 
+#include <rdma/fi_domain.h>
+
 #define COMMAND_PUT_LIMIT (128 * KIB) /* without RDMA hardware; above it, copying costs more */
 #define COMMAND_GET_LIMIT (16 * KIB)
 #define STREAM_GAP (2 * MICROSECOND) /* commands closer together than this share batches */
@@ -217,29 +219,75 @@ void fabric_flush_peer(unsigned pe)
     leave(arrive(pe), 0, THEN_COMPLETE);
 }
 
-void fabric_send(unsigned pe, uint64_t tag, const struct piece *piece)
+static void add_piece(struct peer *peer, const struct pipe *pipe, const struct piece *piece)
 {
-    struct visit visit = arrive(pe);
-    size_t done = 0;
+    struct piece_header header = {piece->label, piece->remaining, piece->size};
+    size_t size = piece->data ? piece->size : 0;
+    struct command command = {size == piece->size ? COMMAND_PIECE : COMMAND_LANDED,
+                              .size = (uint32_t)size, .where = pipe->tag};
+    char *payload = command_add(peer, BATCH, command, sizeof(header) + size);
+
+    memcpy(payload, &header, sizeof(header));
+    copy_bytes(payload + sizeof(header), piece->data, size);
+}
+
+/* Writes @piece to the place that the receiver has offered, if it has by now. */
+static NOINLINE bool land(struct peer *peer, struct pipe *pipe, struct piece piece)
+{
+    if (!pipe_has_offer(pipe)) {
+        lock_drop(&net.lock);
+        fabric_poll();
+        lock_take(&net.lock);
+    }
+    if (!pipe_has_offer(pipe) || piece.remaining > pipe->offer.size ||
+        !transfer_start(RDMA_WRITE, &(struct window){.key = pipe->offer.key},
+                        pipe->offer.size - piece.remaining, (char *)piece.data, piece.size, peer))
+        return false;
+    piece.data = NULL;
+    add_piece(peer, pipe, &piece);
+    seal_batch(peer);
+    complete_peer(peer); /* the caller may reuse its buffer */
+    return true;
+}
+
+void fabric_send(struct pipe *pipe, const struct piece *piece)
+{
+    struct visit visit = arrive(pipe->pe);
+    struct piece rest = *piece;
 
     do {
         make_room(visit.peer);
+        if (rest.size > net.large.capacity && land(visit.peer, pipe, rest))
+            break;
 
-        struct piece_header header = {piece->label, piece->remaining - done};
-        size_t part = next_part(visit.peer, piece->size - done, sizeof(header));
-        struct command command = {COMMAND_PIECE, .size = (uint32_t)part, .where = tag};
-        char *payload = command_add(visit.peer, BATCH, command, sizeof(header) + part);
-
-        memcpy(payload, &header, sizeof(header));
-        copy_bytes(payload + sizeof(header), piece->data + done, part);
-        done += part;
-    } while (done < piece->size);
+        struct piece part = rest;
+        part.size = next_part(visit.peer, rest.size, sizeof(struct piece_header));
+        add_piece(visit.peer, pipe, &part);
+        rest.data += part.size;
+        rest.size -= part.size;
+        rest.remaining -= part.size;
+    } while (rest.size);
     /* rofi_wait() covers messages. A collective is complete when its own answer comes. */
-    if (tag == MESSAGE_TAG)
+    if (pipe->tag == MESSAGE_TAG)
         visit.peer->last_command = next_serial(visit.peer);
     else
         visit.peer->last_piece = ++net.serial;
     leave(visit, piece->size, THEN_RETURN);
+}
+
+/* Not where registering means pinning, which costs as much as the copies that it would save. */
+void fabric_offer(struct pipe *pipe, char *to, size_t size)
+{
+    struct visit visit = arrive(pipe->pe);
+
+    if (!(net.info->domain_attr->mr_mode & (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED)) &&
+        memory_register(&pipe->landing, to, size, FI_REMOTE_WRITE) == 0) {
+        struct offer offer = {pipe->messages_read + 1, size, fi_mr_key(pipe->landing->mr)};
+        struct command command = {COMMAND_OFFER, .where = pipe->tag};
+
+        memcpy(command_add(visit.peer, BATCH, command, sizeof(offer)), &offer, sizeof(offer));
+    }
+    leave(visit, size, THEN_RETURN);
 }
 
 void fabric_grant(unsigned pe, uint64_t tag, uint64_t read)

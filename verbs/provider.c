@@ -95,7 +95,7 @@ static struct fi_info *offers(const char *name, bool demanding)
         hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     }
     if (hints->fabric_attr->prov_name)
-        libfabric.getinfo(API_VERSION, NULL, NULL, 0, hints, &list);
+        WITHOUT_SIGNALS(libfabric.getinfo(API_VERSION, NULL, NULL, 0, hints, &list));
     libfabric.freeinfo(hints);
     return list;
 }

@@ -104,12 +104,15 @@ static ssize_t post(struct peer *peer, struct parcel *parcel)
 static void post_from(struct peer *peer, struct queue *queue)
 {
     while (queue->first) {
-        ssize_t err = post(peer, queue->first);
+        /* A post may connect, and verbs fails for good if a signal interrupts that. */
+        ssize_t err = likely(peer->connected) ? post(peer, queue->first)
+                                              : WITHOUT_SIGNALS(post(peer, queue->first));
 
         if (err == -FI_EAGAIN)
             return;
         if (err)
             lose(queue->first, (int)-err);
+        peer->connected = true;
         queue->first = queue->first->next;
     }
 }

@@ -36,6 +36,10 @@ static size_t payload_size(const struct command *command)
         return command->op < OP_COUNT ? (size_t)command->size * operand_count(command->op) : 0;
     case COMMAND_PIECE:
         return sizeof(struct piece_header) + command->size;
+    case COMMAND_LANDED:
+        return sizeof(struct piece_header);
+    case COMMAND_OFFER:
+        return sizeof(struct offer);
     case COMMAND_CREDIT:
         return sizeof(uint64_t);
     default:
@@ -100,12 +104,22 @@ static bool run_piece(struct peer *peer, const struct command *command, const ch
     struct piece_header header;
 
     memcpy(&header, payload, sizeof(header));
-    if (header.remaining < command->size || header.remaining > LONGEST_MESSAGE)
+    if (header.remaining < header.size || header.remaining > LONGEST_MESSAGE ||
+        (command->kind == COMMAND_PIECE && header.size != command->size))
         return false;
-    pipe_deliver(
-        peer->pe, command->where,
-        &(struct piece){header.label, header.remaining, payload + sizeof(header), command->size});
+    pipe_deliver(peer->pe, command->where,
+                 &(struct piece){header.label, header.remaining,
+                                 command->kind == COMMAND_PIECE ? payload + sizeof(header) : NULL,
+                                 header.size});
     return true;
+}
+
+static void run_offer(const struct peer *peer, const struct command *command, const char *payload)
+{
+    struct pipe *pipe = pipe_get(peer->pe, command->where);
+
+    memcpy(&pipe->offer, payload, sizeof(pipe->offer));
+    store_relaxed(&pipe->offered, pipe->offer.message);
 }
 
 static bool run_release(const struct peer *peer, const struct command *command)
@@ -129,7 +143,11 @@ static bool run(struct peer *peer, const struct command *command, const char *pa
     case COMMAND_REPLY:
         return run_reply(peer, command, payload);
     case COMMAND_PIECE:
+    case COMMAND_LANDED:
         return run_piece(peer, command, payload);
+    case COMMAND_OFFER:
+        run_offer(peer, command, payload);
+        return true;
     case COMMAND_CREDIT:
         pipe_grant(peer->pe, command->where, *(const uint64_t *)payload);
         return true;
