@@ -88,7 +88,7 @@ bench: all ## Time the installed library beside MPI, OpenSHMEM and the bare hard
 C_FILES = $(shell git ls-files '*.c' '*.h' '*.cu')
 lint: ## Run the linters and the strict compilers
 	clang-format --dry-run -Werror $(C_FILES)
-	shellcheck $$(git grep -lE '^#!.*sh$$')
+	shellcheck -x $$(git grep -lE '^#!.*sh$$') $$(git ls-files '*.sh')
 	mypy --strict --cache-dir $(BUILD)/mypy bench/run bench/*.py
 	for cc in gcc clang; do $$cc $(BASE) $(STRICT) -fsyntax-only $(SOURCES) \
 		$(filter tools/%.c,$(C_FILES)) || exit; done
