@@ -61,12 +61,22 @@ static void audit_host(const struct peer *peer)
                  "check the network, or set ROFI_DOMAIN to another interface");
 }
 
+/* On a stream, a read's data comes before the answer to any later batch. */
+static bool read_overtaken(const struct peer *peer)
+{
+    const struct parcel *oldest = peer->transfers.first;
+
+    return net.stream && oldest && oldest->use.kind == RDMA_READ &&
+           oldest->use.serial <= peer->acked;
+}
+
 static void audit_peer(struct peer *peer)
 {
     bool heard = peer->batches_applied != peer->audited_batches;
 
     peer->audited_batches = peer->batches_applied;
-    peer->audits_with_gap = peer->early && !heard ? peer->audits_with_gap + 1 : 0;
+    peer->audits_with_gap =
+        (peer->early && !heard) || read_overtaken(peer) ? peer->audits_with_gap + 1 : 0;
     peer->silent_audits = awaits_answer(peer) && !heard ? peer->silent_audits + 1 : 0;
     if (peer->audits_with_gap >= PATIENCE)
         job_fail("a transfer from PE %u over %s was lost", peer->pe, fabric_name());
@@ -78,6 +88,12 @@ static void audit_peer(struct peer *peer)
         demand_ack(peer);
     else if (peer->silent_audits == PATIENCE && !peer->connected)
         audit_resources();
+    /* RDMA that waits for a lost acknowledgement holds up the ordered queue, so go round it. */
+    if (peer->ordered.first && peer->ordered.first->use.needs_ack > peer->acked &&
+        !peer->urgent.first && peer->backlog < 2 * PEER_BACKLOG) {
+        ((struct batch_header *)batch_open(peer, REPLIES)->data)->wants_ack = true;
+        seal_replies(peer);
+    }
     if (peer->silent_audits * SECOND > settings.timeout) {
         peer->silent_audits = 0;
         audit_host(peer);

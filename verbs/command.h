@@ -7,6 +7,7 @@ struct batch_header {
     uint64_t secret;
     uint64_t serial;   /* the sender's commands up to this number are here or in earlier batches */
     uint64_t acked;    /* the receiver's up to this number have been applied */
+    uint64_t writes;   /* on a stream, the RDMA writes that went before this batch */
     uint32_t sequence; /* completions can come out of order */
     uint16_t from;
     uint16_t wants_ack;

@@ -39,7 +39,7 @@ static int explain(const char *call, int err)
 
 static int open_completions(void)
 {
-    struct fi_cq_attr attr = {.format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    struct fi_cq_attr attr = {.format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_FD};
 
     /* In this provider fi_trywait() does nothing, and only a wait set can be reset. */
     if (strcmp(net.info->fabric_attr->prov_name, "net") == 0) {
@@ -82,6 +82,7 @@ static void learn_limits(void)
     size_t ordered = MIN(limits->max_order_waw_size, limits->max_order_raw_size);
 
     net.hardware = strcmp(provider, "verbs;ofi_rxm") == 0;
+    net.stream = strcmp(provider, "tcp") == 0 || strcmp(provider, "net") == 0;
     net.largest_transfer = MIN(MIN(limits->max_msg_size, LONGEST_TRANSFER), ordered);
     net.small.capacity = SMALL_PARCEL;
     net.large.capacity = strchr(provider, ';') ? OTHER_BATCH : TCP_BATCH;

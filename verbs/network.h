@@ -76,6 +76,7 @@ struct peer {
     struct queue ordered, urgent;   /* not yet taken by libfabric */
     size_t backlog;
     uint32_t batches_sent;
+    uint64_t writes_sent;
     int64_t sent_at;
     uint64_t polls_when_sent;
     bool connected, more_follows, listed_active, listed_busy;
@@ -93,6 +94,7 @@ struct peer {
 
     /* On the way in. */
     uint32_t batches_applied;
+    uint64_t writes_landed;
     uint64_t applied; /* the peer's serial number up to which its commands are */
     struct parcel *early;
 
@@ -114,6 +116,7 @@ struct network {
     struct fid_ep *endpoint;
     struct fid_cq *completions;
     bool hardware;
+    bool stream; /* one TCP connection carries all to a peer, and may be replaced without a word */
     size_t largest_transfer;
     struct pool small, large;
     size_t parcel_bytes; /* in use */
@@ -210,6 +213,8 @@ void complete_peer(struct peer *peer);
 bool batch_apply(struct peer *peer, const char *batch, size_t size);
 /* Applies a received batch, or keeps it until its turn, and then makes the parcel idle. */
 void batch_arrived(struct parcel *parcel);
+/* Counts an RDMA write from PE @from, for which a batch may be waiting. */
+void write_arrived(uint64_t from);
 
 /* audit.c */
 

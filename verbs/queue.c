@@ -84,15 +84,21 @@ static ssize_t post(struct peer *peer, struct parcel *parcel)
 
     if (use->kind == RDMA_WRITE || use->kind == RDMA_READ) {
         struct fi_rma_iov remote = {use->remote, use->size, use->key};
-        struct fi_msg_rma transfer = {&local, &use->descriptor, 1, peer->address, &remote,
-                                      1,      parcel,           0};
+        struct fi_msg_rma transfer = {&local, &use->descriptor, 1,     peer->address, &remote,
+                                      1,      parcel,           job.pe};
 
         if (use->needs_ack > peer->acked)
             return -FI_EAGAIN;
-        return use->kind == RDMA_WRITE ? fi_writemsg(net.endpoint, &transfer, FI_COMPLETION)
-                                       : fi_readmsg(net.endpoint, &transfer, FI_COMPLETION);
+        if (use->kind == RDMA_READ)
+            return fi_readmsg(net.endpoint, &transfer, FI_COMPLETION);
+
+        ssize_t err = fi_writemsg(net.endpoint, &transfer,
+                                  FI_COMPLETION | (net.stream ? FI_REMOTE_CQ_DATA : 0));
+        peer->writes_sent += net.stream && !err;
+        return err;
     }
     header_of(parcel)->acked = peer->applied;
+    header_of(parcel)->writes = peer->writes_sent;
     header_of(parcel)->sequence = peer->batches_sent;
 
     struct fi_msg message = {&local, &use->descriptor, 1, peer->address, parcel, 0};
@@ -183,7 +189,7 @@ static void read_failure(void)
 
 bool make_progress(void)
 {
-    struct fi_cq_msg_entry done[COMPLETIONS_AT_ONCE];
+    struct fi_cq_data_entry done[COMPLETIONS_AT_ONCE];
 
     /* Both before and not after, so that a caller sees what has arrived without delay. */
     post_active();
@@ -196,7 +202,11 @@ bool make_progress(void)
         read_failure();
     else if (count < 0)
         lose(NULL, (int)-count);
-    for (ssize_t i = 0; i < count; i++)
-        complete(done[i].op_context, done[i].len);
+    for (ssize_t i = 0; i < count; i++) {
+        if (done[i].flags & FI_REMOTE_WRITE)
+            write_arrived(done[i].data);
+        else if (done[i].op_context)
+            complete(done[i].op_context, done[i].len);
+    }
     return true;
 }

@@ -187,12 +187,32 @@ bool batch_apply(struct peer *peer, const char *batch, size_t size)
 static struct parcel *take_next(struct peer *peer)
 {
     for (struct parcel **link = &peer->early, *parcel; (parcel = *link); link = &parcel->next) {
-        if (((const struct batch_header *)parcel->data)->sequence == peer->batches_applied) {
+        const struct batch_header *header = (const struct batch_header *)parcel->data;
+
+        if (header->sequence == peer->batches_applied && header->writes <= peer->writes_landed) {
             *link = parcel->next;
             return parcel;
         }
     }
     return NULL;
+}
+
+static void apply_in_turn(struct peer *peer)
+{
+    for (struct parcel *parcel; (parcel = take_next(peer));) {
+        if (!batch_apply(peer, parcel->data, parcel->use.size))
+            job_fail("PE %u sent a command that is malformed or out of bounds", peer->pe);
+        queue_push(&net.idle_receives, parcel);
+    }
+    post_queued(peer);
+}
+
+void write_arrived(uint64_t from)
+{
+    if (from < job.npes && net.peers[from]) {
+        net.peers[from]->writes_landed++;
+        apply_in_turn(net.peers[from]);
+    }
 }
 
 void batch_arrived(struct parcel *parcel)
@@ -208,10 +228,5 @@ void batch_arrived(struct parcel *parcel)
     struct peer *peer = net.peers[header->from];
     parcel->next = peer->early;
     peer->early = parcel;
-    while ((parcel = take_next(peer))) {
-        if (!batch_apply(peer, parcel->data, parcel->use.size))
-            job_fail("PE %u sent a command that is malformed or out of bounds", peer->pe);
-        queue_push(&net.idle_receives, parcel);
-    }
-    post_queued(peer);
+    apply_in_turn(peer);
 }
