@@ -233,7 +233,7 @@ long syscall(long number, ...)
 
     va_start(list, number);
     for (int i = 0; i < 6; i++)
-        word[i] = va_arg(list, long);
+        word[i] = va_arg(list, long); // NOLINT(clang-analyzer-valist.Uninitialized)
     va_end(list);
     if (number == SYS_futex ? (int)word[1] == FUTEX_WAIT && INTERRUPTED(futex)
                             : FAILS(syscall, ENOSYS))
@@ -264,6 +264,7 @@ long syscall(long number, ...)
 static void *lost_context; /* of the operation that fi_cq_readerr() will report */
 static ssize_t (*real_cq_read)(struct fid_cq *, void *, size_t);
 static ssize_t (*real_cq_readerr)(struct fid_cq *, struct fi_cq_err_entry *, uint64_t);
+static int (*real_ep_bind)(struct fid *, struct fid *, uint64_t);
 static int (*real_close)(struct fid *);
 static struct fi_info *(*real_dupinfo)(const struct fi_info *);
 static void (*real_freeinfo)(struct fi_info *);
@@ -297,6 +298,14 @@ static int fake_close(struct fid *fabric)
     return result;
 }
 
+/* Binds all the same: libfabric 1.17 crashes in closing an endpoint that has no address vector. */
+static int fake_ep_bind(struct fid *endpoint, struct fid *object, uint64_t flags)
+{
+    int result = real_ep_bind(endpoint, object, flags);
+
+    return FAILS(fi_ep_bind, ENOMEM) ? -FI_ENOMEM : result;
+}
+
 static struct fi_info *fake_dupinfo(const struct fi_info *info)
 {
     struct fi_info *copy = FAILS(fi_dupinfo, ENOMEM) ? NULL : real_dupinfo(info);
@@ -316,7 +325,6 @@ POST(sendmsg, (struct fid_ep *a, const struct fi_msg *b, uint64_t c), a, b, c)
 POST(writemsg, (struct fid_ep *a, const struct fi_msg_rma *b, uint64_t c), a, b, c)
 POST(readmsg, (struct fid_ep *a, const struct fi_msg_rma *b, uint64_t c), a, b, c)
 POST(recv, (struct fid_ep *a, void *b, size_t c, void *d, fi_addr_t e, void *f), a, b, c, d, e, f)
-FAKE(int, ep_bind, 0, (struct fid *a, struct fid *b, uint64_t c), a, b, c)
 FAKE(int, enable, 0, (struct fid *a, int b, void *c), a, b, c)
 FAKE(int, control, 0, (struct fid *a, int b, void *c), a, b, c)
 FAKE(int, getname, 0, (fid_t a, void *b, size_t *c), a, b, c)

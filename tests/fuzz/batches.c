@@ -19,14 +19,23 @@ static struct peer sender;
 static char *watched, *pristine; /* the heap around both regions, and what it must stay */
 static size_t watched_size;
 
-/* These three stand in for the rest of the library, through the linker's --wrap. */
+/* These stand in for the rest of the library, through the linker's --wrap. */
 
 void __wrap_pipe_deliver(unsigned from, uint64_t tag, const struct piece *piece)
 {
     (void)tag;
     assert(from == SENDER && piece->size <= piece->remaining);
     assert(piece->remaining <= LONGEST_MESSAGE);
-    assert(!__asan_region_is_poisoned((void *)piece->data, piece->size));
+    assert(!piece->data || !__asan_region_is_poisoned((void *)piece->data, piece->size));
+}
+
+struct pipe *__wrap_pipe_get(unsigned pe, uint64_t tag)
+{
+    static struct pipe pipe;
+
+    (void)tag;
+    assert(pe == SENDER);
+    return &pipe;
 }
 
 void __wrap_pipe_grant(unsigned from, uint64_t tag, uint64_t read)
