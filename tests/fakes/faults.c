@@ -9,6 +9,7 @@
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <linux/futex.h>
 #include <poll.h>
@@ -206,6 +207,7 @@ CALL(socket, EMFILE, (int a, int b, int c), a, b, c)
 CALL(sysinfo, EPERM, (struct sysinfo *a), a)
 CALL(connect, ENOMEM, (int a, __CONST_SOCKADDR_ARG b, socklen_t c), a, b, c)
 WAIT(accept4, EMFILE, (int a, __SOCKADDR_ARG b, socklen_t *c, int d), a, b, c, d)
+WAIT(fallocate, ENOMEM, (int a, int b, off_t c, off_t d), a, b, c, d)
 WAIT(poll, ENOMEM, (struct pollfd *a, nfds_t b, int c), a, b, c)
 WAIT(ppoll, ENOMEM, (struct pollfd *a, nfds_t b, const struct timespec *c, const sigset_t *d),
      a, b, c, d)

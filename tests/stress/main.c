@@ -7,6 +7,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <time.h>
@@ -57,17 +58,26 @@ static int64_t field(const char *path, const char *name)
     return strtoll(line + strlen(name), NULL, 10);
 }
 
+static void *whole_job(void *started)
+{
+    if (rofi_init(NULL, NULL))
+        return NULL;
+    puts("started");
+    run_round();
+    CHECK(rofi_finit() == 0);
+    return started;
+}
+
 static int leaks(void)
 {
     const char *(*leaked)(void) = dlsym(RTLD_DEFAULT, "faults_leaked");
     int64_t inherited = descriptors() - launcher_open();
-    bool started = rofi_init(NULL, NULL) == 0;
+    pthread_t thread;
+    void *started;
 
-    if (started) {
-        puts("started");
-        run_round();
-        CHECK(rofi_finit() == 0);
-    }
+    /* In a thread, because the text of a thread's last error is kept until that thread ends. */
+    CHECK(pthread_create(&thread, NULL, whole_job, &thread) == 0);
+    CHECK(pthread_join(thread, &started) == 0);
     CHECK(leaked);
     if (leaked())
         printf("leaked %s\n", leaked());
