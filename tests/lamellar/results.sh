@@ -96,11 +96,13 @@ result_darc() {
     says "$n" '^done$'
 }
 
+# Each PE prints its string twice, and the change may arrive before the first time.
 result_string_darc() {
-    local target=$((n - 1))
+    local target=$((n - 1)) changed
     [[ $version != 0.7.* ]] || target=1
-    says 1 "^\[PE: $target\] Modified string from 0"
-    says $((2 * n - 1)) '^\[PE: ([0-9])\] Orig String on PE: \1'
+    changed=$(grep -c "^\[PE: $target\] Modified string from 0" "$log") ||
+        { echo "PE $target's string did not change" && return 1; }
+    says $((2 * n - changed)) '^\[PE: ([0-9])\] Orig String on PE: \1'
 }
 
 result_dist_hashmap() {
