@@ -85,7 +85,7 @@ static double parse_quantity(const char *text, const struct unit *units)
         digits = true;
     }
     double unit = look_up(units, text);
-    return digits && unit ? number / scale * unit : -1;
+    return digits && unit > 0 ? number / scale * unit : -1;
 }
 
 /* Where @least is 0, a time of 0 means never. */
