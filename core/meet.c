@@ -20,7 +20,7 @@ static int run_round(struct meeting *meeting, size_t part, size_t size, int err)
 
     snprintf(cause, sizeof(cause), "%s", error_cause());
     memcpy(own, (char *)&meeting->card[job.pe] + part, size);
-    own[size] = err != 0;
+    own[size] = (char)(err != 0);
 
     int shared_err = pmi_allgather(all, own, size + 1);
     for (unsigned pe = 0; pe < job.npes && !shared_err; pe++) {

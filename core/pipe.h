@@ -66,7 +66,7 @@ struct pipe {
 /* The pipes on which messages have arrived, newest first. */
 INTERNAL struct pipe *_Atomic pipes_with_messages;
 
-struct pipe *pipe_get(unsigned pe, uint64_t tag);
+__attribute__((returns_nonnull)) struct pipe *pipe_get(unsigned pe, uint64_t tag);
 void pipes_destroy(void);
 
 void pipe_send(struct pipe *pipe, const struct piece *piece);

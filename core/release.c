@@ -88,7 +88,7 @@ void releases_advance(bool thoroughly)
     /* All are judged first, since an announcement is itself an operation under way. */
     while (draining.first && (!job.networked || fabric_passed(draining.first->mark)))
         draining.first = draining.first->next;
-    for (; ready != draining.first; ready = ready->next)
+    for (; ready && ready != draining.first; ready = ready->next)
         announce(ready);
     for (size_t offset = page_take_all(&own_control()->unheld_regions), next; offset;
          offset = next) {

@@ -155,7 +155,7 @@ static int add_provider(const char *what, char *name)
     int err = 0;
 
     for (char *c = name; *c; c++)
-        *c = *c >= 'A' && *c <= 'Z' ? (char)(*c - 'A' + 'a') : *c;
+        *c = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
     if (strcmp(name, "auto") == 0) {
         for (unsigned i = 0; i < automatic_providers.count && !err; i++)
             err = add_name(list, what, automatic_providers.name[i],

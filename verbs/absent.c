@@ -25,7 +25,7 @@ static void unreachable(void)
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wattribute-alias"
 #endif
-#define NEVER_CALLED(name) extern __typeof__(name) name __attribute__((alias("unreachable")))
+#define NEVER_CALLED(name) extern __typeof__(name)(name) __attribute__((alias("unreachable")))
 
 NEVER_CALLED(fabric_open);
 NEVER_CALLED(fabric_add_peer);

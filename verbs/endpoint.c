@@ -116,7 +116,7 @@ int fabric_open(const char *provider, bool one_host, struct fabric_address *addr
     net.peers = must_allocate(job.npes * sizeof(*net.peers));
     net.active.peer = must_allocate(job.npes * sizeof(*net.peers));
     net.busy.peer = must_allocate(job.npes * sizeof(*net.peers));
-    if ((err = WITHOUT_SIGNALS(open_objects(address))) || (err = pool_grow(&net.small)))
+    if (WITHOUT_SIGNALS(open_objects(address)) || pool_grow(&net.small))
         return FAIL(EIO, "%s", error_cause());
     for (int i = 0; i < RECEIVES; i++) {
         if (!net.large.spare && pool_grow(&net.large))
