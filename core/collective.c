@@ -184,12 +184,14 @@ void collective_broadcast(struct collective *call, void *buffer, size_t size, un
         if (rank + span < members)
             out[children++] = flow_with(call, child, buffer, 0, size);
     }
-    while (in.pipe || (children && out[0].pipe)) {
+    for (bool more = true; more;) {
         if (in.pipe)
             take(call, &in, NULL);
+        more = in.pipe;
         for (unsigned i = 0; i < children; i++) {
             if (out[i].pipe && (!in.pipe || call->err || out[i].done < in.done))
                 give(call, &out[i], in.done - out[i].done);
+            more |= out[i].pipe != NULL; /* a child that offered a place gets ahead of the rest */
         }
     }
 }
