@@ -235,10 +235,8 @@ ALWAYS_INLINE void route_transfer(enum transfer kind, struct target target, char
 
     if (mapped)
         transfer_on_host(kind, target.region, mapped + target.at, local, size, pe);
-    else if (kind >= GET)
-        fabric_get(target.region, target.at, local, size, pe, then);
     else
-        fabric_put(target.region, target.at, local, size, pe, then);
+        (kind >= GET ? fabric_get : fabric_put)(target.region, target.at, local, size, pe, then);
 }
 
 static NOINLINE int transfer_generally(void *dst, const void *src, size_t size, unsigned pe,
@@ -269,11 +267,16 @@ ALWAYS_INLINE int transfer(void *dst, const void *src, size_t size, unsigned pe,
     void *local = kind >= GET ? dst : (void *)src;
     struct target target;
 
-    if (unlikely(flags || !local || size >= ERRAND_MINIMUM || device_possible() ||
-                 !is_usual_target(&target, kind >= GET ? src : dst, size, pe) ||
-                 !target.region->window[pe].mapped))
+    if (unlikely(flags || !local || size - 1 >= ERRAND_MINIMUM - 1 || device_possible() ||
+                 !is_usual_target(&target, kind >= GET ? src : dst, size, pe)))
         return transfer_generally(dst, src, size, pe, flags, kind);
-    transfer_in_memory(kind, target.region->window[pe].mapped + target.at, local, size);
+
+    char *mapped = target.region->window[pe].mapped;
+    if (likely(mapped))
+        transfer_in_memory(kind, mapped + target.at, local, size);
+    else
+        (kind >= GET ? fabric_get : fabric_put)(target.region, target.at, local, size, pe,
+                                                blocks(kind) ? THEN_COMPLETE : THEN_RETURN);
     return 0;
 }
 
@@ -352,7 +355,7 @@ int rofi_test(void)
     if (load_acquire(&device_work) && !device_idle())
         return 0;
     if (job.networked) {
-        fabric_poll();
+        fabric_poll(now());
         if (!fabric_passed(fabric_mark()))
             return 0;
     }
@@ -365,7 +368,7 @@ int rofi_flush(void)
     int err = check_job();
 
     if (likely(!err) && job.networked)
-        fabric_poll();
+        fabric_poll(now());
     return RESULT(err);
 }
 

@@ -77,6 +77,14 @@ static NOINLINE void wait_for_window(const struct collective *call, struct pipe 
     }
 }
 
+/* Over the network, a long message opens with a short piece, which gets the receiver's offer. */
+ALWAYS_INLINE size_t stride_of(const struct flow *out)
+{
+    if (likely(out->size <= STRIDE) || heap.of[out->pipe->pe])
+        return STRIDE;
+    return !out->done ? UNSPLIT_SIZE : pipe_has_offer(out->pipe) ? WINDOW / 2 : STRIDE;
+}
+
 /* Sends one piece of up to @size bytes. A member that has failed ends the message with an empty
  * digest. */
 ALWAYS_INLINE void give(struct collective *call, struct flow *out, size_t size)
@@ -88,8 +96,7 @@ ALWAYS_INLINE void give(struct collective *call, struct flow *out, size_t size)
     if (likely(!call->err)) {
         piece.label = call->label;
         piece.remaining = out->size - out->done;
-        piece.size =
-            MIN(MIN(size, piece.remaining), pipe_has_offer(out->pipe) ? WINDOW / 2 : STRIDE);
+        piece.size = MIN(MIN(size, piece.remaining), stride_of(out));
         piece.data = out->buffer + next_run(out, &piece.size);
     }
     pipe_send(out->pipe, &piece);
@@ -134,16 +141,16 @@ ALWAYS_INLINE void take(struct collective *call, struct flow *in, const struct r
         return take_mismatch(call, in, &piece);
 
     size_t run = piece.size, at = next_run(in, &run);
+    if (unlikely(!in->done && piece.size < in->size) && fits(in->at, in->size, in->wrap) &&
+        (!reduction || reduction->own != in->buffer))
+        pipe_offer(in->pipe, in->buffer + at + piece.size, in->size - piece.size);
     if (reduction) {
-        const char *own = reduction->own + at;
+        const char *own = reduction->own + at, *other = piece.data ? piece.data : in->buffer + at;
 
         elements_combine(reduction->type, reduction->op, in->buffer + at,
-                         reduction->own_first ? own : piece.data,
-                         reduction->own_first ? piece.data : own,
+                         reduction->own_first ? own : other, reduction->own_first ? other : own,
                          piece.size >> __builtin_ctz(datatypes[reduction->type].size));
     } else if (likely(piece.data)) {
-        if (unlikely(!in->done && piece.size < in->size) && fits(in->at, in->size, in->wrap))
-            pipe_offer(in->pipe, in->buffer + at + piece.size, in->size - piece.size);
         copy_bytes(in->buffer + at, piece.data, run);
         copy_bytes(in->buffer, piece.data + run, piece.size - run);
     }
@@ -158,10 +165,12 @@ ALWAYS_INLINE void exchange(struct collective *call, struct flow out, struct flo
                             const struct reduction *reduction)
 {
     while (out.pipe || in.pipe) {
-        if (out.pipe && (!in.pipe || call->err || out.done <= in.done + STRIDE))
-            give(call, &out, SIZE_MAX);
-        else
+        bool ahead = out.done > (in.done ? in.done + STRIDE : 0);
+
+        if (in.pipe && (!out.pipe || (ahead && !call->err)))
             take(call, &in, reduction);
+        else
+            give(call, &out, SIZE_MAX);
     }
 }
 

@@ -6,7 +6,8 @@
 #include <sched.h>
 
 #define NETWORK_SPIN_TIME (50 * MICROSECOND)
-#define YIELD_TIME MILLISECOND
+/* An idle core can take milliseconds to wake, so a PE that has one to itself stays up longer. */
+#define YIELD_TIME (job.crowded ? MILLISECOND : 20 * MILLISECOND)
 #define LONGEST_NAP MILLISECOND
 
 static void sleep_on_bell(struct wait *wait, int64_t waited)
@@ -41,7 +42,7 @@ bool wait_longer(struct wait *wait)
             wait->active = time;
         wait->events = fabric_events();
         if (time - wait->active < YIELD_TIME)
-            spin = fabric_poll() || (!job.crowded && time - wait->active < NETWORK_SPIN_TIME);
+            spin = fabric_poll(time) || (!job.crowded && time - wait->active < NETWORK_SPIN_TIME);
     }
     if (time - wait->start >= wait->patience) {
         wait->patience = FOREVER;

@@ -8,8 +8,8 @@
 #include <sys/resource.h>
 
 #define RECEIVES 32
-#define TCP_BATCH (64 * KIB)
-#define OTHER_BATCH (16 * KIB) /* what rxm sends without a rendezvous */
+#define TCP_BATCH (64 * KIB - 512) /* with all headers, still one packet for the kernel */
+#define OTHER_BATCH (16 * KIB)     /* what rxm sends without a rendezvous */
 #define LONGEST_TRANSFER GIB
 
 struct network net;

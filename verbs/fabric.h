@@ -40,7 +40,7 @@ enum then {
     THEN_MORE,     /* another follows at once, and may share the packet */
 };
 
-void fabric_put(const struct region *region, size_t at, const char *from, size_t size, unsigned pe,
+void fabric_put(const struct region *region, size_t at, char *from, size_t size, unsigned pe,
                 enum then then);
 void fabric_get(const struct region *region, size_t at, char *to, size_t size, unsigned pe,
                 enum then then);
@@ -61,8 +61,8 @@ void fabric_wait(void);
 
 /* Progress. */
 
-/* Never blocks. Returns whether there was work. */
-bool fabric_poll(void);
+/* Never blocks. Takes the present @time, and returns whether there was work. */
+bool fabric_poll(int64_t time);
 /* Changes whenever there was work. */
 uint64_t fabric_events(void);
 /* For a caller that has polled and now goes to sleep. */

@@ -149,7 +149,7 @@ static NOINLINE size_t put_by_rdma(struct peer *peer, const struct window *windo
     return body;
 }
 
-void fabric_put(const struct region *region, size_t at, const char *from, size_t size, unsigned pe,
+void fabric_put(const struct region *region, size_t at, char *from, size_t size, unsigned pe,
                 enum then then)
 {
     bool from_device = is_device_memory(from);
@@ -157,7 +157,7 @@ void fabric_put(const struct region *region, size_t at, const char *from, size_t
     size_t done = 0;
 
     if ((net.hardware || size > COMMAND_PUT_LIMIT) && !from_device && !region->device)
-        done = put_by_rdma(visit.peer, &region->window[pe], at, (char *)from, size);
+        done = put_by_rdma(visit.peer, &region->window[pe], at, from, size);
     put_by_commands(visit.peer, region->offset + at + done, from + done, size - done, from_device);
     leave(visit, size, then);
 }
@@ -236,7 +236,7 @@ static NOINLINE bool land(struct peer *peer, struct pipe *pipe, struct piece pie
 {
     if (!pipe_has_offer(pipe)) {
         lock_drop(&net.lock);
-        fabric_poll();
+        fabric_poll(now());
         lock_take(&net.lock);
     }
     if (!pipe_has_offer(pipe) || piece.remaining > pipe->offer.size ||
@@ -257,7 +257,8 @@ void fabric_send(struct pipe *pipe, const struct piece *piece)
 
     do {
         make_room(visit.peer);
-        if (rest.size > net.large.capacity && land(visit.peer, pipe, rest))
+        if (rest.size > net.large.capacity / 2 && piece->remaining > net.large.capacity &&
+            land(visit.peer, pipe, rest))
             break;
 
         struct piece part = rest;
@@ -272,7 +273,7 @@ void fabric_send(struct pipe *pipe, const struct piece *piece)
         visit.peer->last_command = next_serial(visit.peer);
     else
         visit.peer->last_piece = ++net.serial;
-    leave(visit, piece->size, THEN_RETURN);
+    leave(visit, piece->remaining, THEN_RETURN);
 }
 
 /* Not where registering means pinning, which costs as much as the copies that it would save. */

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define TICK (600 * MICROSECOND)
+#define SOON (50 * MICROSECOND) /* by then the caller has mostly let go of the lock */
 #define AT_ONCE 1
 #define IDLE_TICK (100 * MILLISECOND) /* some providers' descriptors can miss an event */
 #define RESTLESS 50000                /* wake-ups in a second */
@@ -48,14 +49,12 @@ uint64_t fabric_events(void)
     return load_relaxed(&progress.events);
 }
 
-bool fabric_poll(void)
+bool fabric_poll(int64_t time)
 {
     /* Polling must not starve a thread that has something to send. */
     if (load_relaxed(&net.lock.sleepers) || !lock_try(&net.lock))
         return false;
     net.polls++;
-
-    int64_t time = now();
     if (load_relaxed(&progress.lease) - time < TICK / 2) {
         store_relaxed(&progress.lease, time + TICK);
         wake_thread_at(time + TICK);
@@ -70,7 +69,7 @@ void progress_soon(void)
 {
     progress.work_left = true;
     if (progress.dozing)
-        wake_thread_at(AT_ONCE);
+        wake_thread_at(now() + SOON);
 }
 
 static void end_lease(void)
