@@ -62,7 +62,7 @@ test-programs: all $(TESTS) $(EXAMPLES)
 test-sanitized: ## Run the tests under ASan and UBSan
 	$(MAKE) test-programs BUILD=$(BUILD)/asan \
 		CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
-	BUILD=$(BUILD)/asan $(BUILD)/asan/tests/run
+	BUILD=$(BUILD)/asan ROFI_TEST_SCALE=4 $(BUILD)/asan/tests/run
 
 test-cluster: test-programs ## Run the tests on verbs, on several hosts and under each launcher (root)
 	tests/cluster

@@ -333,7 +333,7 @@ int rofi_put_signal(void *dst, const void *src, size_t size, uint64_t *signal, u
     }
     route_atomic(word, &update, pe);
     if (heap.of[pe])
-        bell_ring(&control_of(pe)->bell);
+        bell_ring_after_atomic(&control_of(pe)->bell);
     return 0;
 }
 
@@ -386,6 +386,8 @@ int rofi_wait_until(const volatile void *addr, rofi_datatype_t type, rofi_cmp_t 
 
     struct wait wait = wait_for(&own_control()->bell, patience);
     wait.unannounced = true;
+    if (job.networked)
+        fabric_take_over();
     for (bool patient = true; !memory_compare(type, cmp, addr, value); patient = wait_step(&wait)) {
         if (!patient)
             return RESULT(FAIL(ETIMEDOUT, "the value did not come within %d ms", timeout_ms));

@@ -179,13 +179,17 @@ static int attempt(struct auction *auction, size_t size, unsigned long flags, in
 {
     auction->own = (struct bid){size, .flags = (uint32_t)flags};
     auction->own.err = err ? err : check_size(size, flags);
-    releases_advance(auction->short_of_memory);
+    if (auction->short_of_memory)
+        releases_settle();
     if (!auction->own.err)
         propose(&auction->own, span_for(size), 0);
     if ((err = agree_on_range(auction))) {
         withdraw(&auction->own);
         return err;
     }
+
+    /* Now, when all members have the same to reclaim, they do it at the same time. */
+    releases_advance(false);
 
     struct region *region = region_new();
     bool populated = describe(region, auction) & ROFI_ALLOC_POPULATE;

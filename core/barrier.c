@@ -18,7 +18,6 @@ static struct {
         unsigned children;
     } path[BARRIER_LEVELS];
     unsigned levels;
-    struct barrier_node *root;
     struct team *leaders; /* on the leader of a job that has several */
     bool only_host;
 } tree;
@@ -37,9 +36,8 @@ void barrier_start(const uint64_t *leaders, unsigned count)
     for (unsigned span = 1; span < neighbours; span *= FAN_IN, tree.levels++) {
         unsigned first = own - own % (span * FAN_IN);
 
-        tree.root = &control_of(neighbour[first])->barrier[tree.levels];
-        tree.path[tree.levels] =
-            (struct step){tree.root, MIN((neighbours - first + span - 1) / span, FAN_IN)};
+        tree.path[tree.levels].node = &control_of(neighbour[first])->barrier[tree.levels];
+        tree.path[tree.levels].children = MIN((neighbours - first + span - 1) / span, FAN_IN);
     }
     tree.only_host = count == 1;
     if (heap.leader == job.pe && count > 1)
@@ -53,8 +51,9 @@ static void meet(const char *name, struct team *team, enum sequence sequence)
                          "", 0);
 }
 
-static NOINLINE void report_absent(const char *name, uint32_t number)
+static NOINLINE void report_absent(const char *name)
 {
+    uint32_t number = load_relaxed(&own_control()->barriers_entered);
     char whom[ERROR_LENGTH / 2] = "";
     size_t length = 0;
 
@@ -67,20 +66,14 @@ static NOINLINE void report_absent(const char *name, uint32_t number)
         report_long_wait(name, whom);
 }
 
-ALWAYS_INLINE void await(const char *name, _Atomic uint32_t *word, uint32_t number)
+/* Acquire: sees the writes of all who have moved the count. It may already be past @goal. */
+ALWAYS_INLINE void await(const char *name, _Atomic uint32_t *count, uint32_t goal)
 {
-    /* Acquire: pairs with announce(). */
     for (struct wait wait = wait_for(&control_of(heap.leader)->barrier_bell, settings.hang_report);
-         load_acquire(word) != number;) {
+         (int32_t)(load_acquire(count) - goal) < 0;) {
         if (!wait_step(&wait))
-            report_absent(name, number);
+            report_absent(name);
     }
-}
-
-static void announce(_Atomic uint32_t *word, uint32_t number)
-{
-    store_release(word, number);
-    bell_ring(&control_of(heap.leader)->barrier_bell);
 }
 
 /* Whether this PE is the last of its host. */
@@ -96,19 +89,23 @@ static bool arrive(uint32_t number)
 
 static void meet_world(const char *name)
 {
+    const struct step *root = &tree.path[tree.levels - 1];
+    struct bell *bell = &control_of(heap.leader)->barrier_bell;
     uint32_t number = load_relaxed(&own_control()->barriers_entered) + 1;
 
     store_relaxed(&own_control()->barriers_entered, number);
-    if (arrive(number)) {
-        announce(tree.only_host ? &tree.root->released : &tree.root->gathered, number);
-        if (tree.only_host)
-            return;
+    if (arrive(number))
+        bell_ring_after_atomic(bell);
+    else if (tree.only_host || tree.leaders)
+        await(name, &root->node->arrivals, number * root->children);
+
+    if (tree.leaders) {
+        meet(name, tree.leaders, HOST_BARRIERS);
+        store_release(&root->node->released, number);
+        bell_ring(bell);
+    } else if (!tree.only_host) {
+        await(name, &root->node->released, number);
     }
-    if (!tree.leaders)
-        return await(name, &tree.root->released, number);
-    await(name, &tree.root->gathered, number);
-    meet(name, tree.leaders, HOST_BARRIERS);
-    announce(&tree.root->released, number);
 }
 
 void barrier(const char *name, struct team *team)

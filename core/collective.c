@@ -209,11 +209,14 @@ void collective_broadcast(struct collective *call, void *buffer, size_t size, un
 void collective_allgather(struct collective *call, void *all, const void *mine, size_t size)
 {
     unsigned members = call->team->size, own = call->team->own_index;
+
+    size = call->err ? 0 : size;
+
     char *block = (char *)all + own * size;
     bool apart = members > 1 && !overlap(mine, size, all, members * size);
 
     begin(call, ALLGATHER, size, 0);
-    if (!apart && !call->err && size && mine != block)
+    if (!apart && size && mine != block)
         memmove(block, mine, size);
     for (unsigned held = 1; held < members; held *= 2) {
         unsigned to = own >= held ? own - held : own + members - held;

@@ -46,7 +46,7 @@ struct control {
     OWN_CACHE_LINE struct bell barrier_bell;
     struct barrier_node {
         OWN_CACHE_LINE _Atomic uint32_t arrivals;
-        _Atomic uint32_t gathered, released; /* barrier numbers; used at the root */
+        _Atomic uint32_t released; /* at the root: the last barrier that other hosts have met */
     } barrier[BARRIER_LEVELS];
 };
 

@@ -2,6 +2,7 @@
 
 #include "core/pipe.h"
 #include "core/wait.h"
+#include "verbs/fabric.h"
 
 #define UNRECEIVED_LIMIT (64 * MIB)
 
@@ -115,6 +116,8 @@ ALWAYS_INLINE struct pipe *await_message(struct piece *piece, int64_t patience)
 {
     struct wait wait = wait_for(&own_control()->bell, patience);
 
+    if (job.networked)
+        fabric_take_over();
     for (bool patient = true;; patient = wait_step(&wait)) {
         lock_take(&inbox.lock);
         struct pipe *pipe = find_message(piece);

@@ -81,15 +81,21 @@ static void announce(const struct region *region)
     }
 }
 
-void releases_advance(bool thoroughly)
+static void announce_drained(void)
 {
-    lock_take(&draining.lock);
     struct region *ready = draining.first;
+
     /* All are judged first, since an announcement is itself an operation under way. */
     while (draining.first && (!job.networked || fabric_passed(draining.first->mark)))
         draining.first = draining.first->next;
     for (; ready && ready != draining.first; ready = ready->next)
         announce(ready);
+}
+
+void releases_advance(bool thoroughly)
+{
+    lock_take(&draining.lock);
+    announce_drained();
     for (size_t offset = page_take_all(&own_control()->unheld_regions), next; offset;
          offset = next) {
         next = page_after(offset);
@@ -128,8 +134,12 @@ int region_release(void *address, const struct team *team)
     region->mark = job.networked ? fabric_mark() : 0;
     *(draining.first ? &draining.last->next : &draining.first) = region;
     draining.last = region;
+    announce_drained();
+
+    bool large = region->span >= LONGEST_RUN; /* small ones wait for an allocation or a barrier */
     lock_drop(&draining.lock);
-    releases_advance(false);
+    if (large)
+        releases_advance(false);
     return 0;
 }
 

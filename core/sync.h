@@ -54,13 +54,20 @@ static inline uint32_t bell_listen(struct bell *bell)
     return state;
 }
 
+/* Call after making the change with a sequentially consistent atomic. */
+static inline void bell_ring_after_atomic(struct bell *bell)
+{
+    uint32_t state = atomic_load(&bell->state);
+
+    if (unlikely(state & 1))
+        bell_wake(bell, state);
+}
+
 /* Call after making the change. */
 static inline void bell_ring(struct bell *bell)
 {
     atomic_thread_fence(memory_order_seq_cst); /* pairs with bell_listen() */
-    uint32_t state = load_relaxed(&bell->state);
-    if (unlikely(state & 1))
-        bell_wake(bell, state);
+    bell_ring_after_atomic(bell);
 }
 
 static inline void cpu_relax(void)

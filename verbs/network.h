@@ -78,7 +78,7 @@ struct peer {
     uint32_t batches_sent;
     uint64_t writes_sent;
     int64_t sent_at;
-    uint64_t polls_when_sent;
+    uint64_t turns_when_sent, events_when_sent;
     bool connected, more_follows, listed_active, listed_busy;
 
     /* Commands that write: the last, how far an acknowledgement is asked for, and is here. */
@@ -124,7 +124,8 @@ struct network {
     struct roster active; /* with something to send */
     struct roster busy;   /* with operations under way */
     struct queue idle_receives;
-    uint64_t serial, polls;
+    uint64_t serial;
+    uint64_t turns;       /* polls and arrivals: a command after either is not part of a stream */
     _Atomic bool closing; /* every PE has finished, so peers may hang up */
 };
 
@@ -224,6 +225,9 @@ void audit(void);
 void audit_resources(void);
 
 /* progress.c */
+
+/* Takes the lease, and does what there is to do. Returns whether there was anything. */
+bool progress_as_caller(int64_t time);
 
 /* For a caller that leaves work behind: sees to it that the thread comes by soon. */
 void progress_soon(void);

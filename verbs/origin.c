@@ -7,6 +7,7 @@
 #define COMMAND_PUT_LIMIT (128 * KIB) /* without RDMA hardware; above it, copying costs more */
 #define COMMAND_GET_LIMIT (16 * KIB)
 #define STREAM_GAP (2 * MICROSECOND) /* commands closer together than this share batches */
+#define INTERRUPTED_GAP (60 * MICROSECOND)
 
 /* One call's hold on the lock. */
 struct visit {
@@ -47,18 +48,27 @@ ALWAYS_INLINE struct visit arrive(unsigned pe)
     return (struct visit){peer, peer->batch && !peer->more_follows};
 }
 
+/* Whether the program has done anything since the last send but issue this command. */
+static bool is_lone(const struct peer *peer)
+{
+    bool interrupted = peer->events_when_sent != fabric_events(); /* by the progress thread */
+
+    return peer->turns_when_sent != net.turns ||
+           now() - peer->sent_at > (interrupted ? INTERRUPTED_GAP : STREAM_GAP);
+}
+
 /* A lone command leaves at once; a stream waits for a full batch, a poll, or the thread. */
 static NOINLINE void send_if_due(struct peer *peer, bool large)
 {
     post_queued(peer);
-    if (peer->batch && !peer->ordered.first &&
-        (large || peer->polls_when_sent != net.polls || now() - peer->sent_at > STREAM_GAP)) {
+    if (peer->batch && !peer->ordered.first && (large || is_lone(peer))) {
         if (peer->awaited)
             ask_for_ack(peer);
         seal_batch(peer);
         post_queued(peer);
         peer->awaited = false;
-        peer->polls_when_sent = net.polls;
+        peer->turns_when_sent = net.turns;
+        peer->events_when_sent = fabric_events();
         peer->sent_at = now();
     }
     if (peer->batch || peer->ordered.first)
@@ -234,11 +244,8 @@ static void add_piece(struct peer *peer, const struct pipe *pipe, const struct p
 /* Writes @piece to the place that the receiver has offered, if it has by now. */
 static NOINLINE bool land(struct peer *peer, struct pipe *pipe, struct piece piece)
 {
-    if (!pipe_has_offer(pipe)) {
-        lock_drop(&net.lock);
-        fabric_poll(now());
-        lock_take(&net.lock);
-    }
+    if (!pipe_has_offer(pipe))
+        progress_as_caller(now());
     if (!pipe_has_offer(pipe) || piece.remaining > pipe->offer.size ||
         !transfer_start(RDMA_WRITE, &(struct window){.key = pipe->offer.key},
                         pipe->offer.size - piece.remaining, (char *)piece.data, piece.size, peer))

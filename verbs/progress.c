@@ -49,20 +49,33 @@ uint64_t fabric_events(void)
     return load_relaxed(&progress.events);
 }
 
+bool progress_as_caller(int64_t time)
+{
+    if (load_relaxed(&progress.lease) - time < TICK / 2) {
+        store_relaxed(&progress.lease, time + TICK);
+        wake_thread_at(time + TICK);
+    }
+    return work();
+}
+
 bool fabric_poll(int64_t time)
 {
     /* Polling must not starve a thread that has something to send. */
     if (load_relaxed(&net.lock.sleepers) || !lock_try(&net.lock))
         return false;
-    net.polls++;
-    if (load_relaxed(&progress.lease) - time < TICK / 2) {
-        store_relaxed(&progress.lease, time + TICK);
-        wake_thread_at(time + TICK);
-    }
+    net.turns++;
 
-    bool worked = work();
+    bool worked = progress_as_caller(time);
     lock_drop(&net.lock);
     return worked;
+}
+
+void fabric_take_over(void)
+{
+    int64_t time = now();
+
+    if (load_relaxed(&progress.lease) - time < TICK / 2)
+        fabric_poll(time);
 }
 
 void progress_soon(void)

@@ -43,6 +43,8 @@ struct parcel *batch_open(struct peer *peer, enum parcel_kind kind)
     if (*slot) {
         (kind == BATCH ? seal_batch : seal_replies)(peer);
         post_queued(peer);
+        if (kind == BATCH) /* a long stream gets its parcels back while they are in the cache */
+            progress_as_caller(now());
     }
     *slot = parcel_take(&net.large, peer, kind);
     (*slot)->use.size = sizeof(struct batch_header);
@@ -76,6 +78,13 @@ static void lose(const struct parcel *parcel, int err)
              libfabric.strerror(err));
 }
 
+/* A completion would wake the progress thread for nothing. Audits notice a loss without one. */
+static bool is_injected(const struct parcel *parcel)
+{
+    return net.stream && (parcel->use.kind == BATCH || parcel->use.kind == REPLIES) &&
+           parcel->use.size <= net.info->tx_attr->inject_size;
+}
+
 /* No completion flag but the plain one: on tcp, the stronger ones each cost a round trip. */
 static ssize_t post(struct peer *peer, struct parcel *parcel)
 {
@@ -102,24 +111,28 @@ static ssize_t post(struct peer *peer, struct parcel *parcel)
     header_of(parcel)->sequence = peer->batches_sent;
 
     struct fi_msg message = {&local, &use->descriptor, 1, peer->address, parcel, 0};
-    ssize_t err = fi_sendmsg(net.endpoint, &message, FI_COMPLETION);
+    ssize_t err = is_injected(parcel)
+                      ? fi_inject(net.endpoint, use->local, use->size, peer->address)
+                      : fi_sendmsg(net.endpoint, &message, FI_COMPLETION);
     peer->batches_sent += !err;
     return err;
 }
 
 static void post_from(struct peer *peer, struct queue *queue)
 {
-    while (queue->first) {
+    for (struct parcel *parcel; (parcel = queue->first);) {
         /* A post may connect, and verbs fails for good if a signal interrupts that. */
-        ssize_t err = likely(peer->connected) ? post(peer, queue->first)
-                                              : WITHOUT_SIGNALS(post(peer, queue->first));
+        ssize_t err =
+            likely(peer->connected) ? post(peer, parcel) : WITHOUT_SIGNALS(post(peer, parcel));
 
         if (err == -FI_EAGAIN)
             return;
         if (err)
-            lose(queue->first, (int)-err);
+            lose(parcel, (int)-err);
         peer->connected = true;
-        queue->first = queue->first->next;
+        queue->first = parcel->next;
+        if (is_injected(parcel))
+            parcel_give_back(parcel);
     }
 }
 

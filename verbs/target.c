@@ -175,6 +175,7 @@ bool batch_apply(struct peer *peer, const char *batch, size_t size)
         at += payload;
     }
     peer->batches_applied++;
+    net.turns++;
     peer->applied = MAX(peer->applied, header->serial);
     peer->acked = MAX(peer->acked, header->acked);
     if (header->wants_ack && !peer->replies)
