@@ -6,8 +6,8 @@
 #include <sched.h>
 
 #define NETWORK_SPIN_TIME (50 * MICROSECOND)
-/* An idle core can take milliseconds to wake, so a PE that has one to itself stays up longer. */
-#define YIELD_TIME (job.crowded ? MILLISECOND : 20 * MILLISECOND)
+/* An idle core is slow to wake, and so is a sleeper that the progress thread must serve. */
+#define YIELD_TIME (job.crowded && !job.networked ? MILLISECOND : 20 * MILLISECOND)
 #define LONGEST_NAP MILLISECOND
 
 static void sleep_on_bell(struct wait *wait, int64_t waited)
@@ -26,6 +26,16 @@ static void sleep_on_bell(struct wait *wait, int64_t waited)
     wait->listening = 0;
 }
 
+/* Spinning pays only if no other thread or PE needs the core. */
+static bool may_spin(struct wait *wait, int64_t time)
+{
+    static struct wait *_Atomic latest;
+
+    wait->has_company |= wait->start != time && load_relaxed(&latest) != wait;
+    store_relaxed(&latest, wait);
+    return !job.crowded && !wait->has_company && time - wait->active < NETWORK_SPIN_TIME;
+}
+
 bool wait_longer(struct wait *wait)
 {
     int64_t time = now();
@@ -42,7 +52,7 @@ bool wait_longer(struct wait *wait)
             wait->active = time;
         wait->events = fabric_events();
         if (time - wait->active < YIELD_TIME)
-            spin = fabric_poll(time) || (!job.crowded && time - wait->active < NETWORK_SPIN_TIME);
+            spin = fabric_poll(time) || may_spin(wait, time);
     }
     if (time - wait->start >= wait->patience) {
         wait->patience = FOREVER;

@@ -5,7 +5,7 @@
 #include <rdma/fi_domain.h>
 
 #define COMMAND_PUT_LIMIT (128 * KIB) /* without RDMA hardware; above it, copying costs more */
-#define COMMAND_GET_LIMIT (16 * KIB)
+#define COMMAND_GET_LIMIT (32 * KIB)
 #define STREAM_GAP (2 * MICROSECOND) /* commands closer together than this share batches */
 #define INTERRUPTED_GAP (60 * MICROSECOND)
 

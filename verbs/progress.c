@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #define TICK (600 * MICROSECOND)
+#define LEASE (job.crowded ? 10 * TICK : TICK) /* in a crowd, a caller polls only once in a while  \
+                                                */
 #define SOON (50 * MICROSECOND) /* by then the caller has mostly let go of the lock */
 #define AT_ONCE 1
 #define IDLE_TICK (100 * MILLISECOND) /* some providers' descriptors can miss an event */
@@ -51,9 +53,9 @@ uint64_t fabric_events(void)
 
 bool progress_as_caller(int64_t time)
 {
-    if (load_relaxed(&progress.lease) - time < TICK / 2) {
-        store_relaxed(&progress.lease, time + TICK);
-        wake_thread_at(time + TICK);
+    if (load_relaxed(&progress.lease) - time < LEASE / 2) {
+        store_relaxed(&progress.lease, time + LEASE);
+        wake_thread_at(time + LEASE);
     }
     return work();
 }
@@ -74,7 +76,7 @@ void fabric_take_over(void)
 {
     int64_t time = now();
 
-    if (load_relaxed(&progress.lease) - time < TICK / 2)
+    if (load_relaxed(&progress.lease) - time < LEASE / 2)
         fabric_poll(time);
 }
 
