@@ -122,3 +122,27 @@ SCENARIO(finit_completes_operations, .pes = {4}, .traits = OWN_INIT)
     CHECK(filled(data, LARGEST, right));
     free(data);
 }
+
+/* Both PEs raise a flag, complete the put, and read the other's. At least one must see it. */
+SCENARIO(completed_puts_precede_later_gets, .pes = {2})
+{
+    const size_t apart = 32, rounds = scaled(npes == 2 && routed_by(right, "shm") ? 20000 : 100);
+    uint64_t *flags = region(2 * apart * sizeof *flags);
+    uint8_t *saw = buffer(rounds);
+
+    for (uint64_t round = 1, theirs; round <= rounds; round++) {
+        rofi_barrier();
+        if (me > 1)
+            continue;
+        if (round % 2)
+            OK(rofi_iput(flags + me * apart, &round, sizeof round, 0, 0));
+        else
+            OK(rofi_put(flags + me * apart, &round, sizeof round, 0, 0) || rofi_wait());
+        OK(rofi_iget(&theirs, flags + !me * apart, sizeof theirs, 0, 0));
+        saw[round - 1] = theirs == round;
+    }
+    OK(rofi_allreduce(saw, saw, rounds, ROFI_DATATYPE_UINT8, ROFI_ATOMIC_OP_LOR, NULL, 0));
+    CHECK(all_bytes(saw, rounds, 1), "neither PE saw the other's completed put");
+    free(saw);
+    retire(flags);
+}
