@@ -204,8 +204,9 @@ ALWAYS_INLINE bool blocks(enum transfer kind)
 ALWAYS_INLINE void transfer_in_memory(enum transfer kind, char *remote, char *local, size_t size)
 {
     if (kind >= GET) {
-        apply_get(local, remote, size);
-        return;
+        if (kind == IGET) /* it completes earlier writes too */
+            fence_writes();
+        return apply_get(local, remote, size);
     }
     apply_put(remote, local, size);
     if (kind == IPUT)

@@ -2,7 +2,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements live in a word's low bytes");
 
-THREAD_LOCAL bool unfenced_puts;
+THREAD_LOCAL bool unfenced_writes;
 
 /* Holds the bits of an element of any type. */
 typedef unsigned __int128 bits;

@@ -26,17 +26,15 @@ static inline size_t tail_size(uintptr_t start, size_t size)
     return unit;
 }
 
-/* This thread has put since its last fence. */
-INTERNAL THREAD_LOCAL bool unfenced_puts;
+/* This thread has written since its last fence. */
+INTERNAL THREAD_LOCAL bool unfenced_writes;
 
-/* Puts may still sit in this core's store buffer, where later loads pass them. */
+/* Writes may still sit in this core's store buffer, where later loads pass them. */
 ALWAYS_INLINE void fence_writes(void)
 {
-#ifdef __x86_64__
-    if (!unfenced_puts) /* here every atomic is a full fence already */
+    if (!unfenced_writes)
         return;
-#endif
-    unfenced_puts = false;
+    unfenced_writes = false;
     atomic_thread_fence(memory_order_seq_cst);
 }
 
@@ -51,7 +49,7 @@ ALWAYS_INLINE void apply_put(char *to, const char *from, size_t size)
 {
     uint64_t word;
 
-    unfenced_puts = true;
+    unfenced_writes = true;
     if (likely(size == sizeof(word) && (uintptr_t)to % sizeof(word) == 0)) {
         memcpy(&word, from, sizeof(word));
         /* Release: whoever sees this put sees all earlier ones. */
@@ -77,6 +75,9 @@ ALWAYS_INLINE void apply_atomic(char *target, const struct atomic *atomic)
                     (atomic->type == ROFI_DATATYPE_INT64 || atomic->type == ROFI_DATATYPE_UINT64);
     uint64_t word;
 
+#ifndef __x86_64__ /* there every atomic is a full fence */
+    unfenced_writes = true;
+#endif
     if (unlikely(!one_word || atomic->op != ROFI_ATOMIC_OP_SUM)) {
         struct atomic copy = *atomic; /* lets the original stay in registers */
         return apply_atomic_any(target, &copy);

@@ -135,8 +135,8 @@ ALWAYS_INLINE void put_by_commands(struct peer *peer, size_t offset, const char 
     for (size_t done = 0, part; done < size; done += part) {
         make_room(peer);
         part = next_part(peer, size - done, 0);
-        if (part < size - done &&
-            size - done - part < 8) /* the last command holds the tail whole */
+        /* The last command must hold the whole tail. */
+        if (part < size - done && size - done - part < 8)
             part -= 8;
 
         struct command put = {COMMAND_PUT, .size = (uint32_t)part, .where = offset + done};
@@ -144,8 +144,7 @@ ALWAYS_INLINE void put_by_commands(struct peer *peer, size_t offset, const char 
     }
 }
 
-/* No provider orders the bytes of one write, so the tail follows on its own. Returns what it put.
- */
+/* No provider orders the bytes of a write, so the tail goes alone. Returns how much it put. */
 static NOINLINE size_t put_by_rdma(struct peer *peer, const struct window *window, size_t at,
                                    char *from, size_t size)
 {

@@ -11,10 +11,9 @@
 #include <unistd.h>
 
 #define TICK (600 * MICROSECOND)
-#define LEASE                                                                                      \
-    (job.crowded ? 10 * TICK : TICK) /* in a crowd, a caller polls only once in a while            \
-                                      */
-#define SOON (50 * MICROSECOND)      /* by then the caller has mostly let go of the lock */
+/* In a crowd, a waiting caller gets to poll only once in a while. */
+#define LEASE (job.crowded ? 10 * TICK : TICK)
+#define SOON (50 * MICROSECOND) /* by then the caller has mostly let go of the lock */
 #define AT_ONCE 1
 #define IDLE_TICK (100 * MILLISECOND) /* some providers' descriptors can miss an event */
 #define RESTLESS 50000                /* wake-ups in a second */

@@ -134,7 +134,9 @@ SCENARIO(completed_puts_precede_later_gets, .pes = {2})
         rofi_barrier();
         if (me > 1)
             continue;
-        if (round % 2)
+        if (round % 3 == 0) /* the blocking get completes it */
+            OK(rofi_put(flags + me * apart, &round, sizeof round, 0, 0));
+        else if (round % 3 == 1)
             OK(rofi_iput(flags + me * apart, &round, sizeof round, 0, 0));
         else
             OK(rofi_put(flags + me * apart, &round, sizeof round, 0, 0) || rofi_wait());
