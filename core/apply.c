@@ -49,11 +49,23 @@ void apply_put_any(char *to, const char *from, size_t size)
     }
 }
 
+/* ThreadSanitizer would put a lock in the instruction's place, and no lock spans processes. */
+#if __has_attribute(disable_sanitizer_instrumentation)
+#define UNINSTRUMENTED __attribute__((disable_sanitizer_instrumentation))
+#else
+#define UNINSTRUMENTED
+#endif
+
+static UNINSTRUMENTED bits swap_wide_if(bits *target, bits expected, bits desired)
+{
+    return SWAP_IF(target, expected, desired);
+}
+
 /* Returns what was there. */
 ALWAYS_INLINE bits swap_if(void *target, bits expected, bits desired, unsigned size)
 {
     if (size == sizeof(bits))
-        return SWAP_IF((bits *)target, expected, desired);
+        return swap_wide_if(target, expected, desired);
     return BY_SIZE(size, SWAP_IF, target, expected, desired);
 }
 

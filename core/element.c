@@ -43,6 +43,10 @@ int op_explain(rofi_datatype_t type, rofi_atomic_op_t op, unsigned ops)
                 datatypes[type].name);
 }
 
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* complex products cannot be vectorised */
+#endif
+
 /* The pragma vectorises the loop, and says that exact overlap of its arrays does no harm. */
 #define COMBINE(NAME, result)                                                                      \
     if (op == ROFI_ATOMIC_OP_##NAME) {                                                             \
