@@ -164,14 +164,13 @@ ALWAYS_INLINE void take(struct collective *call, struct flow *in, const struct r
 ALWAYS_INLINE void exchange(struct collective *call, struct flow out, struct flow in,
                             const struct reduction *reduction)
 {
-    while (out.pipe || in.pipe) {
-        bool ahead = out.done > (in.done ? in.done + STRIDE : 0);
-
-        if (in.pipe && (!out.pipe || (ahead && !call->err)))
+    while (out.pipe) {
+        give(call, &out, SIZE_MAX);
+        while (in.pipe && !call->err && out.done > (in.done ? in.done + STRIDE : 0))
             take(call, &in, reduction);
-        else
-            give(call, &out, SIZE_MAX);
     }
+    while (in.pipe)
+        take(call, &in, reduction);
 }
 
 /* A binomial tree. Each piece goes on to the children as soon as it has arrived. */
