@@ -213,8 +213,8 @@ ALWAYS_INLINE void transfer_in_memory(enum transfer kind, char *remote, char *lo
         fence_writes();
 }
 
-static void transfer_on_host(enum transfer kind, const struct region *region, char *remote,
-                             char *local, size_t size, unsigned pe)
+ALWAYS_INLINE void transfer_on_host(enum transfer kind, const struct region *region, char *remote,
+                                    char *local, size_t size, unsigned pe)
 {
     char *to = kind >= GET ? local : remote, *from = kind >= GET ? remote : local;
     bool local_device = is_device_memory(local), remote_device = region->device;

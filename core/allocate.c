@@ -5,14 +5,13 @@
 #include "cuda/device.h"
 #include "verbs/fabric.h"
 
-/* What a member tells the others in each round. */
+/* What a member tells the others in each round. With its record, it fits one cache line. */
 struct bid {
     size_t size;
     size_t offset, span; /* the range that it holds for the region */
     uint64_t address, key;
     uint32_t flags;
     int32_t err;
-    struct device_handle handle;
 };
 
 struct auction {
@@ -142,20 +141,23 @@ static int prepare_on_device(struct region *region, struct auction *auction)
 {
     const struct team *team = region->team;
     struct bid *own = &auction->own;
+    struct device_handle *handles = must_allocate(team->size * sizeof(*handles));
 
-    own->err = device_allocate(region, &own->handle);
+    own->err = device_allocate(region, &handles[team->own_index]);
+    collective_allgather(&auction->call, handles, &handles[team->own_index], sizeof(*handles));
     own->address = (uintptr_t)region->base;
 
     int err = compare_bids(auction);
-    if (err)
-        return err;
-    for (unsigned i = 0; i < team->size; i++) {
+    for (unsigned i = 0; i < team->size && !err; i++) {
         unsigned pe = team->member[i].pe;
 
         region->window[pe].address = auction->all[i].address;
         if (heap.of[pe] && !own->err)
-            own->err = device_map(region, pe, &auction->all[i].handle);
+            own->err = device_map(region, pe, &handles[i]);
     }
+    free(handles);
+    if (err)
+        return err;
     if ((err = compare_bids(auction))) {
         device_unmap(region);
         compare_bids(auction); /* no member may free its memory while another has it mapped */

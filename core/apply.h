@@ -71,6 +71,7 @@ ALWAYS_INLINE void apply_get(char *to, const char *from, size_t size)
 
 ALWAYS_INLINE void apply_atomic(char *target, const struct atomic *atomic)
 {
+    bool adds = atomic->op == ROFI_ATOMIC_OP_SUM;
     bool one_word = atomic->count == 1 &&
                     (atomic->type == ROFI_DATATYPE_INT64 || atomic->type == ROFI_DATATYPE_UINT64);
     uint64_t word;
@@ -78,12 +79,13 @@ ALWAYS_INLINE void apply_atomic(char *target, const struct atomic *atomic)
 #ifndef __x86_64__ /* there every atomic is a full fence */
     unfenced_writes = true;
 #endif
-    if (unlikely(!one_word || atomic->op != ROFI_ATOMIC_OP_SUM)) {
+    if (unlikely(!one_word || !(adds || atomic->op == ROFI_ATOMIC_OP_WRITE))) {
         struct atomic copy = *atomic; /* lets the original stay in registers */
         return apply_atomic_any(target, &copy);
     }
     memcpy(&word, atomic->value, sizeof(word));
-    word = __atomic_fetch_add((uint64_t *)target, word, __ATOMIC_SEQ_CST);
+    word = likely(adds) ? __atomic_fetch_add((uint64_t *)target, word, __ATOMIC_SEQ_CST)
+                        : __atomic_exchange_n((uint64_t *)target, word, __ATOMIC_SEQ_CST);
     if (atomic->result)
         memcpy(atomic->result, &word, sizeof(word));
 }

@@ -49,7 +49,7 @@ static char *data_of(struct record *record, size_t size)
 {
     char *after = (char *)(record + 1);
 
-    return size < 256 ? after : after + (-(uintptr_t)after & (LINE_SIZE - 1));
+    return size < SHORT_PIECE ? after : after + (-(uintptr_t)after & (LINE_SIZE - 1));
 }
 
 static struct record *record_after(const char *data, size_t size)
@@ -189,7 +189,7 @@ static NOINLINE struct record *leave_chunk(struct pipe *pipe, struct record *las
     return first;
 }
 
-bool pipe_peek(struct pipe *pipe, struct piece *piece)
+bool pipe_peek_generally(struct pipe *pipe, struct piece *piece)
 {
     struct record *record = load_acquire(&pipe->head);
 
@@ -198,7 +198,7 @@ bool pipe_peek(struct pipe *pipe, struct piece *piece)
         if (!(record = load_acquire(&pipe->head)))
             return false;
     }
-    uint64_t header = load_acquire(&record->header); /* pairs with append() */
+    uint64_t header = load_acquire(&record->header); /* pairs with add_record() */
     if (unlikely((uint16_t)header == NEXT_CHUNK)) {
         record = leave_chunk(pipe, record, header >> 16);
         header = load_acquire(&record->header);

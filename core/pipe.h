@@ -33,6 +33,8 @@ struct record {
     uint64_t label;
 };
 
+#define SHORT_PIECE 256 /* below this size, the data follows its record directly */
+
 /* In place of size + 1. */
 #define NEXT_CHUNK 0xffff /* remaining is then the chunk's offset */
 #define IN_PLACE 0xfffe   /* the size follows, and no data */
@@ -77,8 +79,26 @@ static inline uint64_t pipe_backlog(struct pipe *pipe)
     return pipe->sent - load_relaxed(pipe->credit);
 }
 
-/* Finds the next piece without removing it. */
-bool pipe_peek(struct pipe *pipe, struct piece *piece);
+bool pipe_peek_generally(struct pipe *pipe, struct piece *piece);
+
+/* Finds the next piece without removing it. A waiter spins on this, so short ones are inline. */
+ALWAYS_INLINE bool pipe_peek(struct pipe *pipe, struct piece *piece)
+{
+    struct record *record = load_acquire(&pipe->head);
+
+    if (unlikely(!record))
+        return pipe_peek_generally(pipe, piece);
+
+    uint64_t header = load_acquire(&record->header); /* pairs with add_record() */
+    if (!header)
+        return false;
+    if (unlikely((uint16_t)header > SHORT_PIECE))
+        return pipe_peek_generally(pipe, piece);
+    *piece =
+        (struct piece){record->label, header >> 16, (char *)(record + 1), (uint16_t)header - 1u};
+    return true;
+}
+
 void pipe_consume(struct pipe *pipe, const struct piece *piece);
 
 /* After a message's first piece: says that its other @size bytes belong at @to. */
