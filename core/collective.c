@@ -164,6 +164,8 @@ ALWAYS_INLINE void take(struct collective *call, struct flow *in, const struct r
 ALWAYS_INLINE void exchange(struct collective *call, struct flow out, struct flow in,
                             const struct reduction *reduction)
 {
+    if (in.pipe) /* sending ends in a fence, which would hold up the first look at the answer */
+        __builtin_prefetch(load_relaxed(&in.pipe->head));
     while (out.pipe) {
         give(call, &out, SIZE_MAX);
         while (in.pipe && !call->err && out.done > (in.done ? in.done + STRIDE : 0))

@@ -10,7 +10,7 @@
 #define RECEIVES 32
 #define TCP_BATCH (64 * KIB - 512) /* with all headers, still one packet for the kernel */
 #define OTHER_BATCH (16 * KIB)     /* what rxm sends without a rendezvous */
-#define LONGEST_TRANSFER (net.stream ? 256 * KIB : GIB) /* tcp moves data faster in such parts */
+#define LONGEST_TRANSFER GIB
 
 struct network net;
 

@@ -1,6 +1,8 @@
 /* The RDMA lane. */
 #include "verbs/network.h"
 
+#define STREAM_PART (256 * KIB) /* tcp moves a long transfer faster in parts of this size */
+
 static void issue(struct peer *peer, struct parcel *parcel, uint64_t remote, uint64_t key,
                   size_t size)
 {
@@ -54,7 +56,7 @@ bool transfer_start(enum parcel_kind kind, const struct window *window, size_t a
         struct pool *pool = copied && size > SMALL_PARCEL ? &net.large : &net.small;
         struct parcel *parcel = parcel_take(pool, peer, kind);
 
-        part = MIN(size - done, net.largest_transfer);
+        part = MIN(size - done, net.stream && size > MIB ? STREAM_PART : net.largest_transfer);
         parcel->use.needs_ack = peer->last_command;
         if (!copied) {
             parcel->use.local = local + done;
