@@ -9,6 +9,9 @@
 /* An idle core is slow to wake, and so is a sleeper that the progress thread must serve. */
 #define YIELD_TIME (job.crowded && !job.networked ? MILLISECOND : 20 * MILLISECOND)
 #define LONGEST_NAP MILLISECOND
+#define SLOW_YIELD (5 * MICROSECOND) /* long enough to show that another thread ran */
+
+static _Atomic int64_t core_shared_at;
 
 static void sleep_on_bell(struct wait *wait, int64_t waited)
 {
@@ -26,14 +29,18 @@ static void sleep_on_bell(struct wait *wait, int64_t waited)
     wait->listening = 0;
 }
 
-/* Spinning pays only if no other thread or PE needs the core. */
-static bool may_spin(struct wait *wait, int64_t time)
+/* Spinning pays only if nobody else needs the core. Other threads and containers may. */
+static bool may_spin(const struct wait *wait, int64_t time)
 {
-    static struct wait *_Atomic latest;
+    return !job.crowded && time - wait->active < NETWORK_SPIN_TIME &&
+           time - load_relaxed(&core_shared_at) > MILLISECOND;
+}
 
-    wait->has_company |= wait->start != time && load_relaxed(&latest) != wait;
-    store_relaxed(&latest, wait);
-    return !job.crowded && !wait->has_company && time - wait->active < NETWORK_SPIN_TIME;
+static void yield(int64_t time)
+{
+    sched_yield();
+    if (job.networked && now() - time > SLOW_YIELD)
+        store_relaxed(&core_shared_at, now());
 }
 
 bool wait_longer(struct wait *wait)
@@ -61,6 +68,6 @@ bool wait_longer(struct wait *wait)
     if (time - wait->active >= YIELD_TIME)
         sleep_on_bell(wait, time - wait->start);
     else if (!spin)
-        sched_yield();
+        yield(time);
     return true;
 }

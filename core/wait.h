@@ -17,7 +17,6 @@ struct wait {
     struct bell *bell;
     int64_t patience;
     bool unannounced; /* the change may come without the bell, so sleep only in naps */
-    bool has_company; /* other threads are waiting too */
     unsigned spins;
     uint32_t listening;    /* the bell's state, or 0 */
     int64_t start, active; /* when it began, and when it last had work to do */
