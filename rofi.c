@@ -1,20 +1,16 @@
-/* The public calls: argument checks, then the one branch between shared memory and the network. */
+/* The public calls: each checks its arguments, and hands them on. */
 #include "rofi.h"
 
 #include "core/allocate.h"
-#include "core/apply.h"
 #include "core/barrier.h"
 #include "core/check.h"
 #include "core/collective.h"
 #include "core/lifeline.h"
 #include "core/message.h"
 #include "core/release.h"
+#include "core/route.h"
 #include "core/start.h"
 #include "core/wait.h"
-#include "shm/errand.h"
-#include "verbs/fabric.h"
-
-#include <stdio.h>
 
 /* The result of the enclosing public call. */
 #define RESULT(err) result_of(__func__, err)
@@ -33,25 +29,12 @@ int rofi_init(const char *providers, const char *domains)
     return RESULT(job.state == JOB_UNSTARTED ? start_job(providers, domains) : explain_state());
 }
 
-ALWAYS_INLINE void complete_on_host(void)
-{
-    after_device_work();
-    fence_writes();
-}
-
-ALWAYS_INLINE void complete_all(void)
-{
-    if (job.networked)
-        fabric_wait();
-    complete_on_host();
-}
-
 int rofi_finit(void)
 {
     int err = check_job();
 
     if (!err) {
-        complete_all();
+        route_wait();
         finish_job();
     }
     return RESULT(err);
@@ -126,11 +109,11 @@ int rofi_sub_release(void *addr, const uint64_t *pes, uint64_t npes)
 
 void *rofi_get_remote_addr(const void *local, unsigned pe)
 {
-    struct region *region;
+    struct target target;
 
-    if (RESULT(check_job()) || RESULT(region_find(&region, local, pe)))
+    if (RESULT(check_job()) || RESULT(region_find(&target, local, pe)))
         return NULL;
-    return (void *)(region->window[pe].address + (size_t)((const char *)local - region->base));
+    return (void *)(target.region->window[pe].address + target.at);
 }
 
 void *rofi_get_local_addr_from_remote_addr(const void *remote, unsigned pe)
@@ -142,122 +125,34 @@ void *rofi_get_local_addr_from_remote_addr(const void *remote, unsigned pe)
 
 void *rofi_ptr(const void *addr, unsigned pe)
 {
-    struct region *region;
+    struct target target;
 
-    if (RESULT(check_job()) || RESULT(region_find(&region, addr, pe)))
+    if (RESULT(check_job()) || RESULT(region_find(&target, addr, pe)))
         return NULL;
-    if (region->window[pe].mapped)
-        return region->window[pe].mapped + ((const char *)addr - region->base);
+    if (target.region->window[pe].mapped)
+        return target.region->window[pe].mapped + target.at;
     refuse_silently(__func__, FAIL(ENOTSUP, "PE %u is reached through the network", pe));
     return NULL;
 }
 
 /* Puts and gets */
 
-/* A checked range in one PE's copy of a region. An empty one may have no region. */
-struct target {
-    struct region *region;
-    size_t at;
-};
-
-static NOINLINE int find_unusual_target(struct region **region, const void *address, size_t size,
-                                        unsigned pe)
-{
-    int err = check_job();
-
-    *region = NULL;
-    if (err)
-        return err;
-    return !address && !size ? check_pe(pe) : region_find_range(region, address, size, pe);
-}
-
-ALWAYS_INLINE bool is_usual_target(struct target *target, const void *address, size_t size,
-                                   unsigned pe)
-{
-    target->region = region_at(address);
-    if (unlikely(!target->region))
-        return false;
-    target->at = (size_t)((const char *)address - target->region->base);
-    return region_covers(target->region, target->at, size, pe);
-}
-
-ALWAYS_INLINE int find_target(struct target *target, const void *address, size_t size, unsigned pe)
-{
-    struct region *region;
-
-    if (likely(is_usual_target(target, address, size, pe)))
-        return 0;
-
-    int err = find_unusual_target(&region, address, size, pe);
-    target->region = region;
-    target->at = region ? (size_t)((const char *)address - region->base) : 0;
-    return err;
-}
-
-enum transfer { PUT, IPUT, GET, IGET };
-
-ALWAYS_INLINE bool blocks(enum transfer kind)
-{
-    return kind == IPUT || kind == IGET;
-}
-
-ALWAYS_INLINE void transfer_in_memory(enum transfer kind, char *remote, char *local, size_t size)
-{
-    if (kind >= GET) {
-        if (kind == IGET) /* it completes earlier writes too */
-            fence_writes();
-        return apply_get(local, remote, size);
-    }
-    apply_put(remote, local, size);
-    if (kind == IPUT)
-        fence_writes();
-}
-
-ALWAYS_INLINE void transfer_on_host(enum transfer kind, const struct region *region, char *remote,
-                                    char *local, size_t size, unsigned pe)
-{
-    char *to = kind >= GET ? local : remote, *from = kind >= GET ? remote : local;
-    bool local_device = is_device_memory(local), remote_device = region->device;
-    size_t shared = size - sizeof(uint64_t); /* the tail is never left to a helper */
-
-    if (local_device || remote_device)
-        return device_transfer(to, from, size, kind >= GET ? local_device : remote_device,
-                               local_device && remote_device && !blocks(kind));
-    after_device_work();
-    if (size < ERRAND_MINIMUM || !errand_copy(to, from, shared, pe))
-        shared = 0;
-    transfer_in_memory(kind, remote + shared, local + shared, size - shared);
-}
-
-ALWAYS_INLINE void route_transfer(enum transfer kind, struct target target, char *local,
-                                  size_t size, unsigned pe, enum then then)
-{
-    char *mapped = target.region->window[pe].mapped;
-
-    if (mapped)
-        transfer_on_host(kind, target.region, mapped + target.at, local, size, pe);
-    else
-        (kind >= GET ? fabric_get : fabric_put)(target.region, target.at, local, size, pe, then);
-}
-
 static NOINLINE int transfer_generally(void *dst, const void *src, size_t size, unsigned pe,
                                        unsigned long flags, enum transfer kind)
 {
     static const char *const calls[] = {"rofi_put", "rofi_iput", "rofi_get", "rofi_iget"};
-    void *local = kind >= GET ? dst : (void *)src;
+    void *local = reads(kind) ? dst : (void *)src;
     struct target target;
     int err;
 
-    if ((err = find_target(&target, kind >= GET ? src : dst, size, pe)) ||
+    if ((err = check_target(&target, reads(kind) ? src : dst, size, pe)) ||
         (err = check_flags(flags, 0)) ||
-        (err = check_any_buffer(local, size, kind >= GET ? "dst" : "src")))
+        (err = check_any_buffer(local, size, reads(kind) ? "dst" : "src")))
         return refuse(calls[kind], err);
     if (size)
-        route_transfer(kind, target, local, size, pe, blocks(kind) ? THEN_COMPLETE : THEN_RETURN);
-    else if (blocks(kind) && heap.of[pe])
-        complete_on_host();
+        route_transfer(kind, target, local, size, pe, false);
     else if (blocks(kind))
-        fabric_flush_peer(pe);
+        route_flush(pe);
     return 0;
 }
 
@@ -265,19 +160,13 @@ static NOINLINE int transfer_generally(void *dst, const void *src, size_t size, 
 ALWAYS_INLINE int transfer(void *dst, const void *src, size_t size, unsigned pe,
                            unsigned long flags, enum transfer kind)
 {
-    void *local = kind >= GET ? dst : (void *)src;
+    void *local = reads(kind) ? dst : (void *)src;
     struct target target;
 
-    if (unlikely(flags || !local || size - 1 >= ERRAND_MINIMUM - 1 || device_possible() ||
-                 !is_usual_target(&target, kind >= GET ? src : dst, size, pe)))
+    if (unlikely(flags || !local || !is_plain_transfer(size) ||
+                 !is_target(&target, reads(kind) ? src : dst, size, pe)))
         return transfer_generally(dst, src, size, pe, flags, kind);
-
-    char *mapped = target.region->window[pe].mapped;
-    if (likely(mapped))
-        transfer_in_memory(kind, mapped + target.at, local, size);
-    else
-        (kind >= GET ? fabric_get : fabric_put)(target.region, target.at, local, size, pe,
-                                                blocks(kind) ? THEN_COMPLETE : THEN_RETURN);
+    route_transfer(kind, target, local, size, pe, true);
     return 0;
 }
 
@@ -301,40 +190,21 @@ int rofi_iget(void *dst, const void *src, size_t size, unsigned pe, unsigned lon
     return transfer(dst, src, size, pe, flags, IGET);
 }
 
-ALWAYS_INLINE void route_atomic(struct target target, const struct atomic *atomic, unsigned pe)
-{
-    char *mapped = target.region->window[pe].mapped;
-
-    if (!mapped)
-        return fabric_atomic(target.region, target.at, *atomic, pe);
-    after_device_work();
-    apply_atomic(mapped + target.at, atomic);
-}
-
 int rofi_put_signal(void *dst, const void *src, size_t size, uint64_t *signal, uint64_t value,
                     rofi_atomic_op_t op, unsigned pe, unsigned long flags)
 {
     struct target data, word;
     int err;
 
-    if ((err = find_target(&data, dst, size, pe)) || (err = check_flags(flags, 0)) ||
+    if ((err = check_target(&data, dst, size, pe)) || (err = check_flags(flags, 0)) ||
         (err = check_any_buffer(src, size, "src")) || (err = check_buffer(signal, 1, "signal")) ||
         (err = check_aligned(signal, sizeof(*signal))) ||
-        (err = find_target(&word, signal, sizeof(*signal), pe)))
+        (err = check_target(&word, signal, sizeof(*signal), pe)))
         return RESULT(err);
     if (op != ROFI_ATOMIC_OP_WRITE && op != ROFI_ATOMIC_OP_SUM)
         return RESULT(FAIL(EINVAL, "a signal cannot use operation %d; pass WRITE or SUM", (int)op));
-    if (size)
-        route_transfer(PUT, data, (char *)src, size, pe, THEN_MORE);
-
-    struct atomic update = {ROFI_DATATYPE_UINT64, op, 1, .value = (char *)&value};
-    if (heap.of[pe] && unlikely(load_acquire(&device_work))) {
-        device_start_signal(word.region->window[pe].mapped + word.at, &update, pe);
-        return 0;
-    }
-    route_atomic(word, &update, pe);
-    if (heap.of[pe])
-        bell_ring_after_atomic(&control_of(pe)->bell);
+    route_signal(data, (char *)src, size, word,
+                 &(struct atomic){ROFI_DATATYPE_UINT64, op, 1, .value = (char *)&value}, pe);
     return 0;
 }
 
@@ -345,23 +215,13 @@ int rofi_wait(void)
     int err = check_job();
 
     if (likely(!err))
-        complete_all();
+        route_wait();
     return RESULT(err);
 }
 
 int rofi_test(void)
 {
-    if (RESULT(check_job()))
-        return -1;
-    if (load_acquire(&device_work) && !device_idle())
-        return 0;
-    if (job.networked) {
-        fabric_poll(now());
-        if (!fabric_passed(fabric_mark()))
-            return 0;
-    }
-    fence_writes();
-    return 1;
+    return RESULT(check_job()) ? -1 : route_test();
 }
 
 int rofi_flush(void)
@@ -442,7 +302,7 @@ ALWAYS_INLINE int start_atomic(void *addr, struct atomic atomic, unsigned ops, u
     if ((ops == COMPARE_OPS && (err = check_buffer(atomic.compare, size, "compare"))) ||
         (ops != UPDATE_OPS && (err = check_buffer(atomic.result, size, "result"))) ||
         (err = check_buffer(addr, size, "addr")) || (err = check_aligned(addr, unit)) ||
-        (err = find_target(&target, addr, size, pe)))
+        (err = check_target(&target, addr, size, pe)))
         return err;
     if (likely(size))
         route_atomic(target, &atomic, pe);

@@ -31,14 +31,14 @@ static size_t span_for(size_t size)
 static void withdraw(struct bid *bid)
 {
     if (bid->span)
-        heap_unreserve(bid->offset, bid->span);
+        room_give_back(bid->offset, bid->span);
     bid->span = 0;
 }
 
 static void propose(struct bid *bid, size_t span, size_t floor)
 {
     withdraw(bid);
-    bid->offset = heap_reserve(span, span < HUGE_SIZE ? heap.page : HUGE_SIZE, floor);
+    bid->offset = room_take(span, span < HUGE_SIZE ? heap.page : HUGE_SIZE, floor);
     if (bid->offset == NO_ROOM) {
         bid->err = FAIL(ENOMEM,
                         "the heap's %zu MiB of address space has no room for %zu more bytes; "

@@ -4,8 +4,6 @@
 #include "core/settings.h"
 #include "core/wait.h"
 
-#include <stdio.h>
-
 #define FAN_IN 16
 
 /*

@@ -53,6 +53,30 @@ ALWAYS_INLINE int check_aligned(const volatile void *address, size_t size)
     return 0;
 }
 
+/* Whether a range that is not empty lies in @pe's copy of a live host region. */
+ALWAYS_INLINE bool is_target(struct target *target, const void *address, size_t size, unsigned pe)
+{
+    target->region = region_at(address);
+    if (unlikely(!target->region))
+        return false;
+    target->at = (size_t)((const char *)address - target->region->base);
+    return region_covers(target->region, target->at, size, pe);
+}
+
+ALWAYS_INLINE int check_target(struct target *target, const void *address, size_t size, unsigned pe)
+{
+    if (likely(is_target(target, address, size, pe)))
+        return 0;
+
+    struct target found = {0}; /* lets *target stay in registers */
+    int err = check_job();
+
+    if (!err)
+        err = !address && !size ? check_pe(pe) : region_find_range(&found, address, size, pe);
+    *target = found;
+    return err;
+}
+
 ALWAYS_INLINE int check_timeout(int timeout_ms, int64_t *patience)
 {
     *patience = timeout_ms == -1 ? FOREVER : timeout_ms * MILLISECOND;

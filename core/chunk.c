@@ -1,7 +1,5 @@
 #include "core/chunk.h"
 
-#include <string.h>
-
 #define LINE_SIZE 128
 #define ALWAYS_WARM (2 * MIB / CHUNK_SIZE)
 
@@ -32,7 +30,7 @@ static size_t take_locked(void)
     if (pool.cold)
         return pop(&pool.cold);
 
-    size_t chunk = heap_reserve_top(CHUNK_SIZE);
+    size_t chunk = room_take_top(CHUNK_SIZE);
     if (chunk == NO_ROOM)
         job_fail("regions and unreceived messages fill the heap's %zu MiB; raise ROFI_HEAP_SIZE",
                  heap.size / MIB);
@@ -63,7 +61,7 @@ size_t chunk_take_line(void)
 bool chunks_can_hold(size_t size)
 {
     lock_take(&pool.lock);
-    size_t room = pool.total * CHUNK_SIZE + heap_room_at_top();
+    size_t room = pool.total * CHUNK_SIZE + room_at_top();
     lock_drop(&pool.lock);
     return size <= MIN(room - room / 64, host_memory()); /* record headers take their share */
 }

@@ -1,7 +1,7 @@
 /* The pool of heap memory that this PE's pipes are made of. Chunks are named by their offsets. */
 #pragma once
 
-#include "core/heap.h"
+#include "core/room.h"
 
 #define CHUNK_SIZE (64 * KIB) /* the largest page size, so that each can be discarded alone */
 

@@ -3,8 +3,6 @@
 #include "core/settings.h"
 #include "core/wait.h"
 
-#include <stdio.h>
-
 #define STRIDE (128 * KIB) /* how much is sent before turning to what has arrived */
 #define WINDOW (2 * MIB)   /* how far a sender may run ahead of its receiver */
 #define NUMBER_SHIFT 40    /* a label is the call's number, then a digest of its arguments */

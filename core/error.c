@@ -4,9 +4,6 @@
 #include "core/settings.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 struct failure {
     char cause[ERROR_LENGTH], sentence[ERROR_LENGTH + 48];
@@ -19,19 +16,15 @@ static void create_key(void)
     pthread_key_create(&key, free);
 }
 
-/* This thread's, which is too large for thread-local storage; a shared one if memory is short. */
+/* This thread's, which is too large for thread-local storage. */
 static struct failure *last(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    static struct failure shared;
 
     pthread_once(&once, create_key);
-    struct failure *own = pthread_getspecific(key);
-    if (!own && (own = calloc(1, sizeof(*own))) && pthread_setspecific(key, own)) {
-        free(own);
-        own = NULL;
-    }
-    return own ? own : &shared;
+    if (!pthread_getspecific(key))
+        pthread_setspecific(key, must_allocate(sizeof(struct failure)));
+    return pthread_getspecific(key);
 }
 
 void error_record(const char *format, ...)
@@ -80,36 +73,21 @@ int refuse(const char *call, int err)
 }
 
 /* One write and no stdio: lines of several PEs stay whole, and no lock can be in the way. */
-static __attribute__((format(printf, 1, 0))) void print_line(const char *format, va_list arguments)
+void log_line(enum log_level level, const char *format, ...)
 {
     char line[2 * ERROR_LENGTH] = "rofi: ";
-    size_t length;
+    va_list arguments;
 
+    if (level > settings_log_level())
+        return;
     if (job.npes)
         snprintf(line, sizeof(line), "rofi: PE %u: ", job.pe);
-    length = strlen(line);
+
+    size_t length = strlen(line);
+    va_start(arguments, format);
     vsnprintf(line + length, sizeof(line) - length, format, arguments);
+    va_end(arguments);
     length = strlen(line);
     line[length] = '\n';
     (void)TEMP_FAILURE_RETRY(write(STDERR_FILENO, line, length + 1));
-}
-
-void log_error(const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    if (settings_log_level() >= LOG_LEVEL_ERROR)
-        print_line(format, arguments);
-    va_end(arguments);
-}
-
-void log_info(const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    if (settings_log_level() >= LOG_LEVEL_INFO)
-        print_line(format, arguments);
-    va_end(arguments);
 }

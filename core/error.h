@@ -1,6 +1,8 @@
 /* Failures and log lines. Inside the library, an error is a negative errno value. */
 #pragma once
 
+#include "core/base.h"
+
 #define ERROR_LENGTH 512
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 
@@ -20,5 +22,8 @@ const char *error_sentence(void);
 __attribute__((cold)) int refuse(const char *call, int err);
 __attribute__((cold)) int refuse_silently(const char *call, int err);
 
-PRINTF_LIKE(1) void log_error(const char *format, ...);
-PRINTF_LIKE(1) void log_info(const char *format, ...);
+enum log_level { LOG_LEVEL_UNKNOWN, LOG_LEVEL_OFF, LOG_LEVEL_ERROR, LOG_LEVEL_INFO };
+
+PRINTF_LIKE(2) void log_line(enum log_level level, const char *format, ...);
+#define log_error(...) log_line(LOG_LEVEL_ERROR, __VA_ARGS__)
+#define log_info(...) log_line(LOG_LEVEL_INFO, __VA_ARGS__)

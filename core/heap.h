@@ -14,7 +14,6 @@
 #define HUGE_SHIFT 21
 #define HUGE_SIZE ((size_t)1 << HUGE_SHIFT)
 #define CONTROL_SIZE (4 * KIB)
-#define NO_ROOM SIZE_MAX
 #define BARRIER_LEVELS 4
 
 /* Pages of one heap, linked through its ledger. Anyone pushes; only the owner takes. */
@@ -74,17 +73,6 @@ size_t heap_budget(unsigned count);
 int heap_create(unsigned count, size_t size);
 int heap_attach(unsigned pe, int fd);
 void heap_destroy(void);
-
-/* The lowest free range at or above @floor, now taken; or NO_ROOM. */
-size_t heap_reserve(size_t size, size_t alignment, size_t floor);
-void heap_unreserve(size_t offset, size_t size);
-
-/* The lowest offset that heap_reserve() has given out and not got back; or NO_ROOM. */
-size_t heap_first_reserved(void);
-
-/* Takes a range from the top for good; or NO_ROOM. */
-size_t heap_reserve_top(size_t size);
-size_t heap_room_at_top(void);
 
 void heap_commit(size_t offset, size_t size);
 /* Gives the memory back to the system. The range reads as zeros afterwards. */

@@ -1,33 +1,22 @@
 #include "core/job.h"
 
-#include "core/lifeline.h"
-
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
 struct job job;
 
-void job_fail(const char *format, ...)
+static void *must_exist(void *memory, size_t size)
 {
-    char cause[ERROR_LENGTH];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof(cause), format, arguments);
-    va_end(arguments);
-    lifeline_fail(cause);
+    if (!memory)
+        job_fail("out of memory for %zu bytes of bookkeeping", size);
+    return memory;
 }
 
 void *must_allocate(size_t size)
 {
-    void *memory = calloc(1, size);
+    return must_exist(calloc(1, size), size);
+}
 
-    if (!memory)
-        job_fail("out of memory for %zu bytes of bookkeeping", size);
-    return memory;
+void *must_grow(void *memory, size_t size)
+{
+    return must_exist(realloc(memory, size), size);
 }
 
 int thread_start(pthread_t *thread, void *(*run)(void *), const char *name)

@@ -1,7 +1,6 @@
 /* This PE's place in the job. Set by rofi_init() and only read after it. */
 #pragma once
 
-#include "core/base.h"
 #include "core/error.h"
 
 #include <pthread.h>
@@ -19,11 +18,12 @@ struct job {
 
 INTERNAL struct job job;
 
-/* Says why, and ends the whole job. For failures that no caller could be told of. */
+/* Says why, and has the lifeline end the job. For failures that no caller could be told of. */
 PRINTF_LIKE(1) _Noreturn void job_fail(const char *format, ...);
 
 /* Zeroed memory for bookkeeping that peers depend on. Running out fails the job. */
 __attribute__((returns_nonnull)) void *must_allocate(size_t size);
+__attribute__((returns_nonnull)) void *must_grow(void *memory, size_t size);
 
 /* Evaluates @expression with this thread's signals held back. */
 #define WITHOUT_SIGNALS(expression)                                                                \

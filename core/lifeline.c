@@ -5,7 +5,7 @@
 
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <unistd.h>
+#include <stdarg.h>
 
 #define CALLERS 16 /* connections that have yet to show the secret */
 /* Lets the launcher see the PE that failed exit before those that follow it. */
@@ -62,8 +62,14 @@ void lifeline_abort(int status)
     end_job((struct notice){.news = ABORTED, .pe = job.pe, .status = status}, NULL);
 }
 
-void lifeline_fail(const char *cause)
+void job_fail(const char *format, ...)
 {
+    char cause[ERROR_LENGTH];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof(cause), format, arguments);
+    va_end(arguments);
     end_job((struct notice){.news = FAILED, .pe = job.pe, .status = 1}, cause);
 }
 

@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "core/base.h"
 #include "core/socket.h"
 
 /* Listens for the previous PE on this host, under the name that @id gives. */
@@ -27,4 +26,3 @@ void lifeline_drop(void);
 void lifeline_close_sockets(void);
 
 _Noreturn void lifeline_abort(int status);
-_Noreturn void lifeline_fail(const char *cause);

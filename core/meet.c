@@ -6,8 +6,6 @@
 #include "pmi/pmi.h"
 #include "shm/neighbours.h"
 
-#include <stdlib.h>
-
 #define ROUND(meeting, part, err)                                                                  \
     run_round(meeting, offsetof(struct card, part), sizeof((meeting)->card->part), err)
 

@@ -20,9 +20,8 @@ static struct {
 } outbox;
 
 static struct {
-    OWN_CACHE_LINE struct lock
-        lock;           /* one reader at a time; never held while no message is there */
-    struct pipe *first; /* where the search for the next message begins */
+    OWN_CACHE_LINE struct lock lock; /* one reader at a time; never held while waiting */
+    struct pipe *first;              /* where the search for the next message begins */
 } inbox;
 
 void messages_start(void)

@@ -32,6 +32,7 @@ int regions_start(void)
     region_index.base = (uintptr_t)heap.base;
     region_index.size = heap.size;
     heap_address = must_allocate(job.npes * sizeof(*heap_address));
+    room_start();
     return 0;
 }
 
@@ -44,6 +45,7 @@ void regions_stop(void)
         spares.first = region->next;
     free(heap_address);
     heap_address = NULL;
+    room_stop();
 }
 
 struct region *region_new(void)
@@ -90,7 +92,7 @@ struct region *region_around(const void *address)
     return region && !region->device ? region : device_region_at(address, job.pe);
 }
 
-int region_find(struct region **region, const void *address, unsigned pe)
+int region_find(struct target *target, const void *address, unsigned pe)
 {
     struct region *found = region_around(address);
 
@@ -109,22 +111,21 @@ int region_find(struct region **region, const void *address, unsigned pe)
     if (at > found->extent)
         return FAIL(EFAULT, "offset %zu is past the end of a region of %zu bytes; %s", at,
                     found->extent, "stay inside it");
-    *region = found;
+    *target = (struct target){found, at};
     return 0;
 }
 
-int region_find_range(struct region **region, const void *address, size_t size, unsigned pe)
+int region_find_range(struct target *target, const void *address, size_t size, unsigned pe)
 {
-    int err = region_find(region, address, pe);
+    int err = region_find(target, address, pe);
 
     if (err)
         return err;
 
-    size_t at = (size_t)((const char *)address - (*region)->base);
-    size_t limit = (*region)->window[pe].size;
-    if (!fits(at, size, limit))
+    size_t limit = target->region->window[pe].size;
+    if (!fits(target->at, size, limit))
         return FAIL(EFAULT, "%zu bytes at offset %zu pass the end of PE %u's %zu bytes; %s", size,
-                    at, pe, limit, "stay inside the size that it allocated");
+                    target->at, pe, limit, "stay inside the size that it allocated");
     return 0;
 }
 

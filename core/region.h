@@ -19,13 +19,18 @@ struct region {
     size_t extent;       /* the largest member's size */
     struct team *team;
     struct registration *registration;
-    void *
-        device; /* the CUDA context, if the memory is a GPU's; its heap range is then only a name */
+    void *device; /* the CUDA context of a GPU's memory, whose heap range is only a name */
     struct region *next, *next_on_device; /* the first while it drains, or is spare */
     uint64_t mark; /* the operations that must finish before its release is announced */
     char *base;
     _Atomic unsigned reach; /* the job's size, and 0 once released: one check covers both */
     struct window window[]; /* by PE */
+};
+
+/* A checked place in some PE's copy of a region. That of an empty range may have no region. */
+struct target {
+    struct region *region;
+    size_t at;
 };
 
 /* Large regions take one entry for each huge page, so that indexing them costs little. */
@@ -81,10 +86,10 @@ static inline bool region_spans(const struct region *region, const void *address
 struct region *region_around(const void *address);
 
 /* Finds the live region around @address of which @pe is a member, or says what is wrong. */
-int region_find(struct region **region, const void *address, unsigned pe);
+int region_find(struct target *target, const void *address, unsigned pe);
 
 /* The same for a range, which may be empty, in @pe's copy. */
-int region_find_range(struct region **region, const void *address, size_t size, unsigned pe);
+int region_find_range(struct target *target, const void *address, size_t size, unsigned pe);
 
 /* The caller's address for what @pe knows as @remote. */
 int region_translate_back(void **local, const void *remote, unsigned pe);

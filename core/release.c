@@ -26,7 +26,7 @@ static void discard_run(void)
     if (!run.regions)
         return;
     heap_discard(run.start, run.end - run.start);
-    heap_unreserve(run.start, run.end - run.start);
+    room_give_back(run.start, run.end - run.start);
     atomic_fetch_sub(&releases_pending, run.regions);
     run.regions = 0;
 }
@@ -146,7 +146,7 @@ int region_release(void *address, const struct team *team)
 void regions_destroy_all(void)
 {
     discard_run();
-    for (size_t offset; (offset = heap_first_reserved()) != NO_ROOM;)
+    for (size_t offset; (offset = room_first_taken()) != NO_ROOM;)
         region_destroy(region_at_offset(offset));
     draining.first = NULL;
 }

@@ -14,8 +14,7 @@ int region_release(void *address, const struct team *team);
 /* Counts one member's release of the region at @offset in @owner's heap. */
 void release_count(unsigned owner, size_t offset, unsigned members);
 
-/* Announces and reclaims what is ready, never waiting for a peer. A little may be kept for later.
- */
+/* Announces and reclaims what is ready, never waiting for a peer. May keep a little for later. */
 void releases_advance(bool thoroughly);
 
 static inline void releases_settle(void)

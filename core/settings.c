@@ -1,11 +1,6 @@
 #include "core/settings.h"
 
-#include "core/error.h"
-
 #include <ctype.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define SPACES " \t\r\n"
 #define MIN_HEAP (16 * MIB)

@@ -1,7 +1,7 @@
 /* The arguments of rofi_init() and the ROFI_* variables, parsed. */
 #pragma once
 
-#include "core/base.h"
+#include "core/error.h"
 
 #define NAME_LENGTH 64
 #define MAX_NAMES 16
@@ -20,8 +20,6 @@ struct settings {
     int64_t hang_report; /* how long a collective waits before it says so */
     size_t heap_size;    /* 0: choose one */
 };
-
-enum log_level { LOG_LEVEL_UNKNOWN, LOG_LEVEL_OFF, LOG_LEVEL_ERROR, LOG_LEVEL_INFO };
 
 INTERNAL struct settings settings;
 INTERNAL const struct names automatic_providers;

@@ -3,9 +3,9 @@
 #include "core/settings.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <netdb.h>
 #include <poll.h>
-#include <unistd.h>
 
 #define CONNECT_LIMIT (20 * SECOND) /* the kernel answers, however slow the PE is */
 

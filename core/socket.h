@@ -1,9 +1,9 @@
 /* Socket addresses, as start-up passes them around. */
 #pragma once
 
-#include <inttypes.h>
+#include "core/base.h"
+
 #include <netinet/in.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 

@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 #define LOCK_SPINS 100
 #define FIRST_SLEEP (100 * MICROSECOND)

@@ -3,8 +3,6 @@
 
 #include "core/base.h"
 
-#include <stdlib.h>
-
 /* The first member of what the table holds. */
 struct entry {
     struct entry *next;

@@ -1,14 +1,8 @@
 /* Finds the launcher, and builds the allgather on its protocol. */
 #include "pmi/protocol.h"
 
-#include <errno.h>
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
-
-#include "core/error.h"
 
 struct launcher {
     const char *name;

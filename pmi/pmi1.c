@@ -1,15 +1,9 @@
 /* The PMI-1 text protocol on PMI_FD: rofirun, MPICH's mpiexec, and srun without libpmi2. */
 #include "pmi/protocol.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
-
-#include "core/error.h"
 
 #define LINE_SIZE 2048
 #define GETS_AT_ONCE 32 /* Their replies must fit in the socket's buffer. */

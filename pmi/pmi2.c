@@ -2,10 +2,7 @@
 #include "pmi/protocol.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <slurm/pmi2.h>
-
-#include "core/error.h"
 
 #define LOAD(name) (pmi2.name = (__typeof__(pmi2.name))dlsym(library, "PMI2_" #name))
 

@@ -2,12 +2,7 @@
 #include "pmi/protocol.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <pmix.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "core/error.h"
 
 #define LOAD(name) (pmix.name = (__typeof__(pmix.name))dlsym(library, "PMIx_" #name))
 

@@ -1,8 +1,7 @@
 /* What the three protocols have in common: a table of text values, and a barrier. */
 #pragma once
 
-#include <stdbool.h>
-
+#include "core/error.h"
 #include "pmi/pmi.h"
 
 #define PMI_KEY_SIZE 32

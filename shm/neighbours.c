@@ -4,7 +4,6 @@
 #include "core/socket.h"
 
 #include <poll.h>
-#include <unistd.h>
 
 struct cover_note {
     uint64_t secret, owner;

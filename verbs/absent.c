@@ -37,6 +37,7 @@ NEVER_CALLED(fabric_deregister);
 NEVER_CALLED(fabric_put);
 NEVER_CALLED(fabric_get);
 NEVER_CALLED(fabric_atomic);
+NEVER_CALLED(fabric_put_signal);
 NEVER_CALLED(fabric_flush_peer);
 NEVER_CALLED(fabric_send);
 NEVER_CALLED(fabric_offer);

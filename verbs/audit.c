@@ -7,7 +7,6 @@
 #include "verbs/command.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #define PATIENCE 2                   /* audits */
 #define PROVIDER_HEADROOM (32 * MIB) /* providers grow their pools in steps of about half this */

@@ -32,19 +32,13 @@ void fabric_close(void);
 int fabric_register(struct registration **registration, uint64_t *key, void *base, size_t size);
 void fabric_deregister(struct registration *registration);
 
-/* Operations. Ranges are already checked; @at counts from the region's start. */
+/* Operations. One that @blocks also completes all earlier ones to the same PE. */
 
-enum then {
-    THEN_RETURN,
-    THEN_COMPLETE, /* this operation and all earlier ones to the same PE */
-    THEN_MORE,     /* another follows at once, and may share the packet */
-};
-
-void fabric_put(const struct region *region, size_t at, char *from, size_t size, unsigned pe,
-                enum then then);
-void fabric_get(const struct region *region, size_t at, char *to, size_t size, unsigned pe,
-                enum then then);
-void fabric_atomic(const struct region *region, size_t at, struct atomic atomic, unsigned pe);
+void fabric_put(struct target target, char *from, size_t size, unsigned pe, bool blocks);
+void fabric_get(struct target target, char *to, size_t size, unsigned pe, bool blocks);
+void fabric_atomic(struct target target, struct atomic atomic, unsigned pe);
+void fabric_put_signal(struct target data, char *from, size_t size, struct target word,
+                       struct atomic update, unsigned pe);
 void fabric_flush_peer(unsigned pe);
 
 void fabric_send(struct pipe *pipe, const struct piece *piece);

@@ -79,7 +79,7 @@ struct peer {
     uint64_t writes_sent;
     int64_t sent_at;
     uint64_t turns_when_sent, events_when_sent;
-    bool connected, more_follows, listed_active, listed_busy;
+    bool connected, listed_active, listed_busy;
 
     /* Commands that write: the last, how far an acknowledgement is asked for, and is here. */
     uint64_t last_command, ack_asked, acked;

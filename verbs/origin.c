@@ -45,7 +45,7 @@ ALWAYS_INLINE struct visit arrive(unsigned pe)
     struct peer *peer = net.peers[pe];
 
     lock_take(&net.lock);
-    return (struct visit){peer, peer->batch && !peer->more_follows};
+    return (struct visit){peer, peer->batch != NULL};
 }
 
 /* Whether the program has done anything since the last send but issue this command. */
@@ -75,16 +75,20 @@ static NOINLINE void send_if_due(struct peer *peer, bool large)
         progress_soon();
 }
 
-ALWAYS_INLINE void leave(struct visit visit, size_t size, enum then then)
+ALWAYS_INLINE void leave(struct visit visit, size_t size, bool blocks)
 {
     bool large = size > net.large.capacity / 2;
 
-    visit.peer->more_follows = then == THEN_MORE && !visit.streaming;
-    if (then == THEN_COMPLETE)
+    if (blocks)
         complete_peer(visit.peer);
-    else if (then == THEN_RETURN && (!visit.streaming || large || visit.peer->ordered.first))
+    else if (!visit.streaming || large || visit.peer->ordered.first)
         send_if_due(visit.peer, large);
     lock_drop(&net.lock);
+}
+
+ALWAYS_INLINE uint64_t offset_of(struct target target)
+{
+    return target.region->offset + target.at;
 }
 
 ALWAYS_INLINE char *add_write(struct peer *peer, struct command command, size_t payload)
@@ -158,17 +162,24 @@ static NOINLINE size_t put_by_rdma(struct peer *peer, const struct window *windo
     return body;
 }
 
-void fabric_put(const struct region *region, size_t at, char *from, size_t size, unsigned pe,
-                enum then then)
+ALWAYS_INLINE void add_put(struct peer *peer, struct target target, char *from, size_t size,
+                           bool from_device)
 {
-    bool from_device = is_device_memory(from);
-    struct visit visit = arrive(pe);
+    const struct region *region = target.region;
     size_t done = 0;
 
     if ((net.hardware || size > COMMAND_PUT_LIMIT) && !from_device && !region->device)
-        done = put_by_rdma(visit.peer, &region->window[pe], at, from, size);
-    put_by_commands(visit.peer, region->offset + at + done, from + done, size - done, from_device);
-    leave(visit, size, then);
+        done = put_by_rdma(peer, &region->window[peer->pe], target.at, from, size);
+    put_by_commands(peer, offset_of(target) + done, from + done, size - done, from_device);
+}
+
+void fabric_put(struct target target, char *from, size_t size, unsigned pe, bool blocks)
+{
+    bool from_device = is_device_memory(from);
+    struct visit visit = arrive(pe);
+
+    add_put(visit.peer, target, from, size, from_device);
+    leave(visit, size, blocks);
 }
 
 static void get_by_commands(struct peer *peer, size_t offset, char *to, size_t size, bool to_device)
@@ -183,8 +194,7 @@ static void get_by_commands(struct peer *peer, size_t offset, char *to, size_t s
     }
 }
 
-void fabric_get(const struct region *region, size_t at, char *to, size_t size, unsigned pe,
-                enum then then)
+void fabric_get(struct target target, char *to, size_t size, unsigned pe, bool blocks)
 {
     bool to_device = is_device_memory(to);
 
@@ -193,39 +203,58 @@ void fabric_get(const struct region *region, size_t at, char *to, size_t size, u
 
     struct visit visit = arrive(pe);
     make_room(visit.peer);
-    if ((!net.hardware && size <= COMMAND_GET_LIMIT) || to_device || region->device ||
-        !transfer_start(RDMA_READ, &region->window[pe], at, to, size, visit.peer))
-        get_by_commands(visit.peer, region->offset + at, to, size, to_device);
-    leave(visit, size, then);
+    if ((!net.hardware && size <= COMMAND_GET_LIMIT) || to_device || target.region->device ||
+        !transfer_start(RDMA_READ, &target.region->window[pe], target.at, to, size, visit.peer))
+        get_by_commands(visit.peer, offset_of(target), to, size, to_device);
+    leave(visit, size, blocks);
 }
 
-void fabric_atomic(const struct region *region, size_t at, struct atomic atomic, unsigned pe)
+/* Returns how many bytes it covers. */
+static size_t add_atomic(struct peer *peer, struct target target, const struct atomic *atomic)
 {
-    size_t size = atomic.count * datatypes[atomic.type].size;
-    unsigned operands = operand_count(atomic.op);
-    struct visit visit = arrive(pe);
+    size_t size = atomic->count * datatypes[atomic->type].size;
+    unsigned operands = operand_count(atomic->op);
 
     for (size_t done = 0, part; done < size; done += part) {
         part = MIN(size - done, UNSPLIT_SIZE);
-        make_room(visit.peer);
+        make_room(peer);
 
-        struct command command = {COMMAND_ATOMIC,         (uint8_t)atomic.type,
-                                  (uint8_t)atomic.op,     atomic.result != NULL,
-                                  .size = (uint32_t)part, .where = region->offset + at + done};
-        char *payload = add_write(visit.peer, command, operands * part);
+        struct command command = {COMMAND_ATOMIC,         (uint8_t)atomic->type,
+                                  (uint8_t)atomic->op,    atomic->result != NULL,
+                                  .size = (uint32_t)part, .where = offset_of(target) + done};
+        char *payload = add_write(peer, command, operands * part);
         if (operands > 0)
-            copy_bytes(payload, atomic.value + done, part);
+            copy_bytes(payload, atomic->value + done, part);
         if (operands > 1)
-            copy_bytes(payload + part, atomic.compare + done, part);
-        if (atomic.result)
-            expect_reply(visit.peer, atomic.result + done, part, false);
+            copy_bytes(payload + part, atomic->compare + done, part);
+        if (atomic->result)
+            expect_reply(peer, atomic->result + done, part, false);
     }
-    leave(visit, size, THEN_RETURN);
+    return size;
+}
+
+void fabric_atomic(struct target target, struct atomic atomic, unsigned pe)
+{
+    struct visit visit = arrive(pe);
+
+    leave(visit, add_atomic(visit.peer, target, &atomic), false);
+}
+
+void fabric_put_signal(struct target data, char *from, size_t size, struct target word,
+                       struct atomic update, unsigned pe)
+{
+    bool from_device = is_device_memory(from);
+    struct visit visit = arrive(pe);
+
+    if (size)
+        add_put(visit.peer, data, from, size, from_device);
+    add_atomic(visit.peer, word, &update);
+    leave(visit, size, false);
 }
 
 void fabric_flush_peer(unsigned pe)
 {
-    leave(arrive(pe), 0, THEN_COMPLETE);
+    leave(arrive(pe), 0, true);
 }
 
 static void add_piece(struct peer *peer, const struct pipe *pipe, const struct piece *piece)
@@ -279,7 +308,7 @@ void fabric_send(struct pipe *pipe, const struct piece *piece)
         visit.peer->last_command = next_serial(visit.peer);
     else
         visit.peer->last_piece = ++net.serial;
-    leave(visit, piece->remaining, THEN_RETURN);
+    leave(visit, piece->remaining, false);
 }
 
 /* Not where registering means pinning, which costs as much as the copies that it would save. */
@@ -294,7 +323,7 @@ void fabric_offer(struct pipe *pipe, char *to, size_t size)
 
         memcpy(command_add(visit.peer, BATCH, command, sizeof(offer)), &offer, sizeof(offer));
     }
-    leave(visit, size, THEN_RETURN);
+    leave(visit, size, false);
 }
 
 void fabric_grant(unsigned pe, uint64_t tag, uint64_t read)
@@ -304,7 +333,7 @@ void fabric_grant(unsigned pe, uint64_t tag, uint64_t read)
 
     memcpy(command_add(visit.peer, BATCH, credit, sizeof(read)), &read, sizeof(read));
     visit.peer->last_piece = ++net.serial;
-    leave(visit, 0, THEN_RETURN);
+    leave(visit, 0, false);
 }
 
 void fabric_announce_release(unsigned pe, size_t offset)
@@ -312,5 +341,5 @@ void fabric_announce_release(unsigned pe, size_t offset)
     struct visit visit = arrive(pe);
 
     add_write(visit.peer, (struct command){COMMAND_RELEASE, .where = offset}, 0);
-    leave(visit, 0, THEN_RETURN);
+    leave(visit, 0, false);
 }

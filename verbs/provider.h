@@ -4,7 +4,6 @@
 #include "core/socket.h"
 
 #include <rdma/fabric.h>
-#include <stdbool.h>
 
 /* The calls that are not inline. Valid once provider_choose() has succeeded. */
 extern struct libfabric {

@@ -61,7 +61,7 @@ static struct region *share_with(unsigned pe)
     struct region *region = must_allocate(sizeof(*region) + job.npes * sizeof(struct window));
 
     region->span = 2 * heap.page;
-    region->offset = heap_reserve(region->span, heap.page, 0);
+    region->offset = room_take(region->span, heap.page, 0);
     region->base = heap.base + region->offset;
     region->extent = heap.page;
     region->window[job.pe] = (struct window){region->base, OWN_SIZE, (uintptr_t)region->base, 0};
