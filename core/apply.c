@@ -2,6 +2,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements live in a word's low bytes");
 
+#define BLOCK 128
+
 THREAD_LOCAL bool unfenced_writes;
 
 /* Holds the bits of an element of any type. */
@@ -28,7 +30,7 @@ ALWAYS_INLINE void put_with_tail(char *to, const char *from, size_t size, size_t
     if (body) {
         /* Keeps the body behind earlier puts; the tail's release does the same for itself. */
         atomic_thread_fence(memory_order_release);
-        memmove(to, from, body);
+        move_bytes(to, from, body);
     }
     BY_SIZE(tail, STORE, to + body, word);
 }
@@ -59,6 +61,12 @@ void apply_put_any(char *to, const char *from, size_t size)
 static UNINSTRUMENTED bits swap_wide_if(bits *target, bits expected, bits desired)
 {
     return SWAP_IF(target, expected, desired);
+}
+
+/* May be torn, which the swap that follows finds out. */
+static UNINSTRUMENTED bits guess(const volatile bits *target)
+{
+    return *target;
 }
 
 /* Returns what was there. */
@@ -114,17 +122,19 @@ ALWAYS_INLINE bits update_element(char *target, const struct atomic *atomic, bit
     if (size < sizeof(bits) && atomic->op == ROFI_ATOMIC_OP_WRITE)
         return BY_SIZE(size, UPDATE, target, exchange_n, value);
 
-    bits old = load_bits(target, size), seen;
     if (atomic->op == ROFI_ATOMIC_OP_READ)
-        return old;
+        return load_bits(target, size);
+
+    bits old = size == sizeof(bits) ? guess((bits *)target) : load_bits(target, size), seen;
     while ((seen = swap_if(target, old, updated(atomic, old, value, compare), size)) != old)
         old = seen;
     return old;
 }
 
-ALWAYS_INLINE void update_elements(char *target, const struct atomic *atomic, unsigned size)
+ALWAYS_INLINE void update_elements(char *target, const struct atomic *atomic, size_t at, size_t end,
+                                   unsigned size)
 {
-    for (size_t at = 0; at < atomic->count * size; at += size) {
+    for (; at < end; at += size) {
         bits value = 0, compare = 0;
 
         if (atomic->value)
@@ -137,18 +147,49 @@ ALWAYS_INLINE void update_elements(char *target, const struct atomic *atomic, un
     }
 }
 
-void apply_atomic_any(char *target, const struct atomic *atomic)
+static void update_singly(char *target, const struct atomic *atomic, size_t at, size_t end)
 {
     switch (datatypes[atomic->type].size) {
     case 8:
-        return update_elements(target, atomic, 8);
+        return update_elements(target, atomic, at, end, 8);
     case 4:
-        return update_elements(target, atomic, 4);
+        return update_elements(target, atomic, at, end, 4);
     case 2:
-        return update_elements(target, atomic, 2);
+        return update_elements(target, atomic, at, end, 2);
     case 1:
-        return update_elements(target, atomic, 1);
+        return update_elements(target, atomic, at, end, 1);
     default:
-        return update_elements(target, atomic, 16);
+        return update_elements(target, atomic, at, end, 16);
     }
+}
+
+/* The locked instruction is the cost, so a block is combined first and swapped in 16 bytes at a
+ * time. */
+static void update_block(char *target, const struct atomic *atomic, size_t at)
+{
+    bits old[BLOCK / sizeof(bits)], new[COUNT_OF(old)], *words = (bits *)(target + at);
+
+    for (size_t i = 0; i < COUNT_OF(old); i++)
+        old[i] = guess(&words[i]);
+    elements_combine(atomic->type, atomic->op, new, old, atomic->value + at,
+                     BLOCK / datatypes[atomic->type].size);
+    for (size_t i = 0; i < COUNT_OF(old); i++, at += sizeof(bits)) {
+        if (swap_wide_if(&words[i], old[i], new[i]) != old[i])
+            update_singly(target, atomic, at, at + sizeof(bits));
+        else if (atomic->result)
+            memcpy(atomic->result + at, &old[i], sizeof(bits));
+    }
+}
+
+void apply_atomic_any(char *target, const struct atomic *atomic)
+{
+    size_t size = atomic->count * datatypes[atomic->type].size, at = 0;
+
+    if (unlikely(size >= BLOCK + sizeof(bits)) && REDUCE_OPS >> atomic->op & 1) {
+        at = -(uintptr_t)target % sizeof(bits);
+        update_singly(target, atomic, 0, at);
+        for (; size - at >= BLOCK; at += BLOCK)
+            update_block(target, atomic, at);
+    }
+    update_singly(target, atomic, at, size);
 }

@@ -4,9 +4,8 @@
  */
 #pragma once
 
+#include "core/copy.h"
 #include "core/element.h"
-
-#include <string.h>
 
 struct atomic {
     rofi_datatype_t type;
@@ -64,7 +63,7 @@ ALWAYS_INLINE void apply_get(char *to, const char *from, size_t size)
     if (likely(size == sizeof(uint64_t)))
         memmove(to, from, sizeof(uint64_t));
     else
-        memmove(to, from, size);
+        move_bytes(to, from, size);
     /* A get that saw a flag must be followed by gets that see what the flag announced. */
     atomic_thread_fence(memory_order_acquire);
 }

@@ -1,8 +1,7 @@
 #include "shm/errand.h"
 
+#include "core/copy.h"
 #include "core/wait.h"
-
-#define PART (256 * KIB)
 
 /* Acquire: whoever gets a part sees the errand, and the caller's earlier writes. */
 static bool claim(struct errand *errand)
@@ -12,11 +11,6 @@ static bool claim(struct errand *errand)
     while (left && !atomic_compare_exchange_weak(&errand->unclaimed, &left, left - 1))
         ;
     return left;
-}
-
-static void copy_part(char *to, const char *from, size_t size, size_t part)
-{
-    memcpy(to + part * PART, from + part * PART, MIN(size - part * PART, PART));
 }
 
 bool errand_help(void)
@@ -39,7 +33,7 @@ bool errand_copy(char *to, const char *from, size_t size, unsigned pe)
 {
     struct errand *errand = &control_of(pe)->errand;
     bool is_put = (size_t)(from - heap.base) < heap.size;
-    size_t parts = (size + PART - 1) / PART, front = 0;
+    size_t parts = (size + COPY_PART - 1) / COPY_PART, front = 0;
 
     if (job.crowded || pe == job.pe || (!is_put && (size_t)(to - heap.base) >= heap.size) ||
         atomic_exchange(&errand->taken, true))

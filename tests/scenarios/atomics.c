@@ -169,6 +169,53 @@ SCENARIO(contended_atomics_lose_nothing, .pes = {2, 4})
     retire(contest.sums);
 }
 
+enum { ARRAY = 203 };
+
+struct arrays {
+    uint32_t *sums;
+    _Atomic uint64_t fetched; /* the total of all values that came back */
+    size_t rounds;
+};
+
+/* The owner adds to one element at a time, and the others to many at once. */
+static void add_to_array(unsigned thread, void *context)
+{
+    struct arrays *arrays = context;
+    uint32_t ones[ARRAY], old[ARRAY];
+
+    for (size_t i = 0; i < ARRAY; i++)
+        ones[i] = 1;
+    for (size_t round = 0; round < arrays->rounds; round++) {
+        for (size_t i = 0; me == 0 && thread == 0 && i < ARRAY; i++)
+            old[i] = atomic_fetch_add((_Atomic uint32_t *)arrays->sums + i, 1);
+        if (me != 0 || thread != 0)
+            start_atomic(arrays->sums, ones, NULL, old, ARRAY, ROFI_DATATYPE_UINT32,
+                         ROFI_ATOMIC_OP_SUM, 0);
+        OK(rofi_wait());
+
+        uint64_t total = 0;
+        for (size_t i = 0; i < ARRAY; i++)
+            total += old[i];
+        arrays->fetched += total;
+    }
+}
+
+SCENARIO(contended_arrays_lose_nothing, .pes = {2})
+{
+    uint32_t *shared = region((ARRAY + 2) * sizeof(*shared));
+    struct arrays arrays = {shared + 1, 0, scaled(10000)};
+    uint64_t each = arrays.rounds * 2 * npes;
+
+    in_threads(2, add_to_array, &arrays);
+
+    uint64_t fetched = arrays.fetched;
+    OK(rofi_allreduce(&fetched, &fetched, 1, ROFI_DATATYPE_UINT64, ROFI_ATOMIC_OP_SUM, NULL, 0));
+    CHECK(fetched == ARRAY * each * (each - 1) / 2, "a value was fetched twice");
+    for (size_t i = 0; me == 0 && i < ARRAY + 2; i++)
+        CHECK(shared[i] == (i == 0 || i > ARRAY ? 0 : each), "element %zu", i);
+    retire(shared);
+}
+
 SCENARIO(fetch_add_hands_out_each_ticket_once, .pes = {3})
 {
     size_t count = scaled(5000);
