@@ -12,7 +12,9 @@
 
 #define TICK (600 * MICROSECOND)
 /* In a crowd, a waiting caller gets to poll only once in a while. */
-#define LEASE (job.crowded ? 10 * TICK : TICK)
+#define LEASE (job.crowded ? 6 * MILLISECOND : 900 * MICROSECOND)
+/* Moving the timer takes several microseconds in a virtual machine, so it is left until late. */
+#define RENEW_WITHIN (LEASE / 4)
 #define SOON (50 * MICROSECOND) /* by then the caller has mostly let go of the lock */
 #define AT_ONCE 1
 #define IDLE_TICK (100 * MILLISECOND) /* some providers' descriptors can miss an event */
@@ -53,7 +55,7 @@ uint64_t fabric_events(void)
 
 bool progress_as_caller(int64_t time)
 {
-    if (load_relaxed(&progress.lease) - time < LEASE / 2) {
+    if (load_relaxed(&progress.lease) - time < RENEW_WITHIN) {
         store_relaxed(&progress.lease, time + LEASE);
         wake_thread_at(time + LEASE);
     }
@@ -76,7 +78,7 @@ void fabric_take_over(void)
 {
     int64_t time = now();
 
-    if (load_relaxed(&progress.lease) - time < LEASE / 2)
+    if (load_relaxed(&progress.lease) - time < RENEW_WITHIN)
         fabric_poll(time);
 }
 
