@@ -3,12 +3,18 @@
 CFLAGS ?= -O2 -g
 pkg_config = $(shell PKG_CONFIG_PATH='$(OUT)/prefix/lib/pkgconfig' pkg-config $(1) rofi)
 HEADERS := rofi.h bench/Makefile $(wildcard bench/*/*.h examples/*.h examples/*/*.h)
+# Aligned, since where the linker happens to put a hot loop moves its time by a fifth.
+ALIGNMENT := -falign-functions=64 -falign-loops=32
 LINK = @mkdir -p $(@D) && $(COMPILER) -std=gnu11 -D_GNU_SOURCE -pthread -rdynamic -Wall -Wextra \
-	$(CFLAGS) $(call pkg_config,--cflags) $(addprefix -DADAPTER=,$(ADAPTER:%='"%.h"')) \
+	$(ALIGNMENT) $(CFLAGS) $(call pkg_config,--cflags) $(addprefix -DADAPTER=,$(ADAPTER:%='"%.h"')) \
 	$(filter %.c,$^) $(LIBRARIES) -ldl -lm -o $@
+
+RUST_ARCHIVE := $(OUT)/rust/release/libthrough_crate.a
 
 COMPILER = $(CC)
 $(OUT)/rofi/%: LIBRARIES = $(call pkg_config,--libs)
+$(OUT)/rust/%: COMPILER += $(shell sed -n 's/^    \(rofi_[a-z_]*\).*/-D\1=rust_\1/p' bench/rust/lib.rs)
+$(OUT)/rust/%: LIBRARIES = $(RUST_ARCHIVE)
 $(OUT)/openmpi/%: COMPILER = mpicc.openmpi
 $(OUT)/mpich/%: COMPILER = mpicc.mpich
 $(OUT)/openshmem/%: COMPILER = oshcc
@@ -23,11 +29,16 @@ $(OUT)/$(1)/workload: bench/adapters/$(2).c $(call cases,$(3)) $(4) $(HEADERS)
 endef
 
 $(eval $(call contestant,rofi,on_rofi,messages allocation atomics queries))
+$(eval $(call contestant,rust,on_rofi,messages allocation atomics queries,$(RUST_ARCHIVE)))
 $(eval $(call contestant,openmpi,on_mpi,messages allocation atomics))
 $(eval $(call contestant,mpich,on_mpi,messages allocation atomics))
 $(eval $(call contestant,openshmem,on_shmem,atomics))
 $(eval $(call contestant,memory,bare_memory,messages,bench/adapters/bare.c))
 $(eval $(call contestant,socket,bare_socket,messages,bench/adapters/bare.c))
+
+$(RUST_ARCHIVE): $(wildcard bench/rust/*.*) $(OUT)/prefix/lib/librofi.a
+	PKG_CONFIG_PATH='$(OUT)/prefix/lib/pkgconfig' cargo build --quiet --release \
+		--manifest-path bench/rust/Cargo.toml --target-dir '$(OUT)/rust'
 
 .SECONDEXPANSION:
 $(OUT)/rofi/%: examples/%.c $$(wildcard examples/$$*/*.c) $(HEADERS)

@@ -6,8 +6,14 @@ from pathlib import Path
 from rows import HUGE, Row
 
 PEERS = {"openmpi": "Open MPI", "openshmem": "OpenSHMEM", "mpich": "MPICH"}
-NAMES = {"rofi": "rofi", **PEERS, "floor": "Floor"}
-COMPILERS = {"openmpi": "mpicc.openmpi", "openshmem": "oshcc", "mpich": "mpicc.mpich"}
+OURS = {"rofi": "rofi", "rust": "From Rust"}
+NAMES = {**OURS, **PEERS, "floor": "Floor"}
+COMPILERS = {
+    "rust": "cargo",
+    "openmpi": "mpicc.openmpi",
+    "openshmem": "oshcc",
+    "mpich": "mpicc.mpich",
+}
 CORES = 2
 
 
@@ -117,12 +123,15 @@ def peers(row: Row) -> list[Setup]:
     return found
 
 
+def ours(row: Row, launcher: tuple[str, ...], providers: str) -> list[Setup]:
+    names = ["rofi"] if row.goal else OURS  # The surface is also timed through the crate.
+    return [Setup(n, row.backend, n, launcher, {"ROFI_PROVIDER": providers}) for n in names]
+
+
 def setups(row: Row, prefix: Path) -> list[Setup]:
     if row.backend == "mixed":
-        hostrun = "hostrun", "-n", str(row.pes)
-        ours = Setup("rofi", "mixed", "rofi", hostrun, {"ROFI_PROVIDER": "shm;tcp"})
-        return [ours, *peers_on_two_hosts(row)]
+        return [*ours(row, ("hostrun", "-n", str(row.pes)), "shm;tcp"), *peers_on_two_hosts(row)]
     binding = ("--bind", "core") if is_pinned(row) else ()
     rofirun = (str(prefix / "bin/rofirun"), "-n", str(row.pes), *binding)
-    ours = Setup("rofi", row.backend, "rofi", rofirun, {"ROFI_PROVIDER": row.backend})
-    return [ours, *(peers(row) if row.peers else []), *(floors(row) if row.floor else [])]
+    others = *(peers(row) if row.peers else []), *(floors(row) if row.floor else [])
+    return [*ours(row, rofirun, row.backend), *others]

@@ -13,7 +13,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from contestants import PEERS, Setup
+from contestants import OURS, PEERS, Setup
 from rows import Row
 
 JOB_LIMIT_S = 120  # The workload also limits each case, more tightly.
@@ -92,7 +92,7 @@ class Runner:
                 else "timed out" if alarmed or seconds > limit else "failed"
             )
         )
-        if self.verbose or (failure and setup.contestant in ("rofi", "floor")):
+        if self.verbose or (failure and setup.contestant in (*OURS, "floor")):
             settings = [f"{name}={value}" for name, value in setup.environment.items()]
             print(f"{shlex.join(settings + command)}  # {seconds:.1f} s\n{output}", file=sys.stderr)
         return Outcome(output, seconds, failure)
