@@ -137,7 +137,7 @@ void *rofi_ptr(const void *addr, unsigned pe)
 
 /* Puts and gets */
 
-static NOINLINE int transfer_generally(void *dst, const void *src, size_t size, unsigned pe,
+static COLD int transfer_generally(void *dst, const void *src, size_t size, unsigned pe,
                                        unsigned long flags, enum transfer kind)
 {
     static const char *const calls[] = {"rofi_put", "rofi_iput", "rofi_get", "rofi_iget"};

@@ -17,6 +17,7 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
+#define COLD __attribute__((cold, noinline)) /* keeps the paths that lead to it out of the way */
 /* Lets the compiler address a shared variable directly, not through the symbol table. */
 #define INTERNAL extern __attribute__((visibility("hidden")))
 /* Fast to reach from a shared library, but scarce: keep these few and small. */

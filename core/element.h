@@ -32,7 +32,7 @@ static inline bool op_applies(rofi_datatype_t type, rofi_atomic_op_t op, unsigne
 }
 
 /* Records why op_applies() said no. */
-__attribute__((cold)) int op_explain(rofi_datatype_t type, rofi_atomic_op_t op, unsigned ops);
+COLD int op_explain(rofi_datatype_t type, rofi_atomic_op_t op, unsigned ops);
 
 /* out[i] = a[i] op b[i], for one of REDUCE_OPS. @out may equal @a or @b. */
 void elements_combine(rofi_datatype_t type, rofi_atomic_op_t op, void *out, const void *a,

@@ -7,11 +7,11 @@
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 
 /* Records the cause and the remedy of this thread's failure. */
-PRINTF_LIKE(1) __attribute__((cold)) void error_record(const char *format, ...);
+PRINTF_LIKE(1) COLD void error_record(const char *format, ...);
 #define FAIL(code, ...) (error_record(__VA_ARGS__), -(code))
 
 /* The same for a system call that failed at start-up, with errno's text and remedy added. */
-__attribute__((cold)) void error_record_system(const char *what);
+COLD void error_record_system(const char *what);
 #define FAIL_SYSTEM(what) (error_record_system(what), -EIO)
 
 /* What this thread last recorded, and the same with the call's name in front. */
@@ -19,8 +19,8 @@ const char *error_cause(void);
 const char *error_sentence(void);
 
 /* Turns a recorded failure into the result of the public call @call: sets errno, returns -1. */
-__attribute__((cold)) int refuse(const char *call, int err);
-__attribute__((cold)) int refuse_silently(const char *call, int err);
+COLD int refuse(const char *call, int err);
+COLD int refuse_silently(const char *call, int err);
 
 enum log_level { LOG_LEVEL_UNKNOWN, LOG_LEVEL_OFF, LOG_LEVEL_ERROR, LOG_LEVEL_INFO };
 
