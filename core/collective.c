@@ -218,11 +218,19 @@ void collective_allgather(struct collective *call, void *all, const void *mine, 
     if (!apart && size && mine != block)
         memmove(block, mine, size);
     for (unsigned held = 1; held < members; held *= 2) {
-        unsigned to = own >= held ? own - held : own + members - held;
-        unsigned from = own + held < members ? own + held : own + held - members;
+        unsigned to = own >= held ? own - held : own + members - held, first_out = own;
+        unsigned from = own + held < members ? own + held : own + held - members, first_in = from;
         size_t length = MIN(held, members - held) * size;
-        struct flow out = flow_with(call, to, all, own * size, length);
-        struct flow in = flow_with(call, from, all, from * size, length);
+
+        /* Where they can, members swap in pairs: tcp then sends no separate acknowledgements. */
+        if (powerof2(members)) {
+            to = from = own ^ held;
+            first_out = own & -held;
+            first_in = from & -held;
+        }
+
+        struct flow out = flow_with(call, to, all, first_out * size, length);
+        struct flow in = flow_with(call, from, all, first_in * size, length);
 
         out.wrap = in.wrap = members * size;
         if (held == 1 && apart) {

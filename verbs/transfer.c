@@ -1,7 +1,7 @@
 /* The RDMA lane. */
 #include "verbs/network.h"
 
-#define STREAM_PART (256 * KIB) /* tcp moves a long transfer faster in parts of this size */
+#define STREAM_PART (512 * KIB) /* tcp moves a long transfer faster in parts of this size */
 
 static void issue(struct peer *peer, struct parcel *parcel, uint64_t remote, uint64_t key,
                   size_t size)
