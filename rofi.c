@@ -52,7 +52,9 @@ unsigned rofi_get_id(void)
 
 const char *rofi_get_provider(unsigned pe)
 {
-    return RESULT(check_job()) || RESULT(check_pe(pe)) ? NULL : route_name(pe);
+    if (RESULT(check_job()) || RESULT(check_pe(pe)))
+        return NULL;
+    return heap.of[pe] ? "shm" : fabric_name();
 }
 
 void rofi_abort(int status)
@@ -138,7 +140,7 @@ void *rofi_ptr(const void *addr, unsigned pe)
 /* Puts and gets */
 
 static COLD int transfer_generally(void *dst, const void *src, size_t size, unsigned pe,
-                                       unsigned long flags, enum transfer kind)
+                                   unsigned long flags, enum transfer kind)
 {
     static const char *const calls[] = {"rofi_put", "rofi_iput", "rofi_get", "rofi_iget"};
     void *local = reads(kind) ? dst : (void *)src;

@@ -1,6 +1,6 @@
 #include "core/chunk.h"
 
-#define LINE_SIZE 128
+#define LINE_PAIR 128
 #define ALWAYS_WARM (2 * MIB / CHUNK_SIZE)
 
 static struct {
@@ -52,9 +52,9 @@ size_t chunk_take_line(void)
     if (pool.next_line % CHUNK_SIZE == 0)
         pool.next_line = take_locked();
     size_t line = pool.next_line;
-    pool.next_line += LINE_SIZE;
+    pool.next_line += LINE_PAIR;
     lock_drop(&pool.lock);
-    memset(heap.base + line, 0, LINE_SIZE);
+    memset(heap.base + line, 0, LINE_PAIR);
     return line;
 }
 

@@ -37,6 +37,3 @@ void collective_broadcast(struct collective *call, void *buffer, size_t size, un
 void collective_allgather(struct collective *call, void *all, const void *mine, size_t size);
 void collective_allreduce(struct collective *call, void *result, const void *mine, size_t count,
                           rofi_datatype_t type, rofi_atomic_op_t op);
-
-/* Says that the call @name has waited long for @whom. */
-void report_long_wait(const char *name, const char *whom);

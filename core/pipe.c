@@ -3,7 +3,6 @@
 #include "verbs/fabric.h"
 
 #define RECORD_ALIGNMENT 32
-#define LINE_SIZE 64
 #define LARGEST_PIECE (32 * KIB - 2 * LINE_SIZE) /* the reader starts while the writer goes on */
 #define OFFSET_BITS 44
 
@@ -42,14 +41,6 @@ void pipes_destroy(void)
 static size_t place_in_chunk(const void *address)
 {
     return (uintptr_t)address % CHUNK_SIZE;
-}
-
-/* Longer data starts on a cache line, where it is copied fastest. */
-static char *data_of(struct record *record, size_t size)
-{
-    char *after = (char *)(record + 1);
-
-    return size < SHORT_PIECE ? after : after + (-(uintptr_t)after & (LINE_SIZE - 1));
 }
 
 static struct record *record_after(const char *data, size_t size)
@@ -179,7 +170,7 @@ void pipes_accept(void)
     lock_drop(&lock);
 }
 
-static NOINLINE struct record *leave_chunk(struct pipe *pipe, struct record *last, size_t next)
+struct record *pipe_leave_chunk(struct pipe *pipe, struct record *last, size_t next)
 {
     unsigned owner = heap.of[pipe->pe] ? pipe->pe : job.pe;
     struct record *first = (struct record *)(heap.of[owner] + next);
@@ -187,33 +178,6 @@ static NOINLINE struct record *leave_chunk(struct pipe *pipe, struct record *las
     chunk_give_back(owner, (size_t)((char *)last - heap.of[owner]) - place_in_chunk(last));
     store_relaxed(&pipe->head, first);
     return first;
-}
-
-bool pipe_peek_generally(struct pipe *pipe, struct piece *piece)
-{
-    struct record *record = load_acquire(&pipe->head);
-
-    if (unlikely(!record)) {
-        pipes_accept();
-        if (!(record = load_acquire(&pipe->head)))
-            return false;
-    }
-    uint64_t header = load_acquire(&record->header); /* pairs with add_record() */
-    if (unlikely((uint16_t)header == NEXT_CHUNK)) {
-        record = leave_chunk(pipe, record, header >> 16);
-        header = load_acquire(&record->header);
-    }
-    if (!header)
-        return false;
-    piece->label = record->label;
-    piece->remaining = header >> 16;
-    piece->size = (uint16_t)header - 1u;
-    piece->data = data_of(record, piece->size);
-    if (unlikely((uint16_t)header == IN_PLACE)) {
-        piece->size = *(const size_t *)(record + 1);
-        piece->data = NULL;
-    }
-    return true;
 }
 
 static NOINLINE void give_credit(struct pipe *pipe)

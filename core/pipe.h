@@ -33,7 +33,16 @@ struct record {
     uint64_t label;
 };
 
-#define SHORT_PIECE 256 /* below this size, the data follows its record directly */
+#define LINE_SIZE 64
+#define SHORT_PIECE 256
+
+/* Longer data starts on a cache line, where it is copied fastest. */
+static inline char *data_of(struct record *record, size_t size)
+{
+    char *after = (char *)(record + 1);
+
+    return size < SHORT_PIECE ? after : after + (-(uintptr_t)after & (LINE_SIZE - 1));
+}
 
 /* In place of size + 1. */
 #define NEXT_CHUNK 0xffff /* remaining is then the chunk's offset */
@@ -53,13 +62,12 @@ struct pipe {
     struct record *tail; /* where the next record is written */
     uint64_t sent, messages_sent;
     struct offer offer;              /* the peer's latest; under the network's lock */
-    _Atomic uint64_t offered;        /* its message, for looking without the lock */
     _Atomic uint64_t *credit;        /* how much of that the peer has read */
     _Atomic uint64_t network_credit; /* where that is kept, until a neighbour has a place for it */
 
     struct record *_Atomic head; /* the next record to read; null until the sender has begun */
     uint64_t read, credited, messages_read;
-    struct registration *landing;  /* of this PE's offer */
+    struct fid_mr *landing;        /* of this PE's offer */
     _Atomic uint64_t *peer_credit; /* on shared memory */
     struct pipe *next_with_messages;
     bool mid_message; /* a thread is receiving from it outside the inbox's lock */
@@ -79,23 +87,32 @@ static inline uint64_t pipe_backlog(struct pipe *pipe)
     return pipe->sent - load_relaxed(pipe->credit);
 }
 
-bool pipe_peek_generally(struct pipe *pipe, struct piece *piece);
+/* Takes note of the pipes that neighbours have opened to this PE. */
+void pipes_accept(void);
 
-/* Finds the next piece without removing it. A waiter spins on this, so short ones are inline. */
+/* Gives back the chunk of the record @last, and returns the first record of the @next. */
+struct record *pipe_leave_chunk(struct pipe *pipe, struct record *last, size_t next);
+
+/* Finds the next piece without removing it. Inline, since a waiter spins on it. */
 ALWAYS_INLINE bool pipe_peek(struct pipe *pipe, struct piece *piece)
 {
+    if (unlikely(!load_relaxed(&pipe->head)))
+        pipes_accept();
+
     struct record *record = load_acquire(&pipe->head);
+    uint64_t header = record ? load_acquire(&record->header) : 0; /* pairs with add_record() */
 
-    if (unlikely(!record))
-        return pipe_peek_generally(pipe, piece);
-
-    uint64_t header = load_acquire(&record->header); /* pairs with add_record() */
+    if (unlikely((uint16_t)header == NEXT_CHUNK)) {
+        record = pipe_leave_chunk(pipe, record, header >> 16);
+        header = load_acquire(&record->header);
+    }
     if (!header)
         return false;
-    if (unlikely((uint16_t)header > SHORT_PIECE))
-        return pipe_peek_generally(pipe, piece);
-    *piece =
-        (struct piece){record->label, header >> 16, (char *)(record + 1), (uint16_t)header - 1u};
+
+    size_t size = (uint16_t)header - 1u;
+    *piece = (struct piece){record->label, header >> 16, data_of(record, size), size};
+    if (unlikely((uint16_t)header == IN_PLACE))
+        *piece = (struct piece){piece->label, piece->remaining, NULL, *(size_t *)(record + 1)};
     return true;
 }
 
@@ -103,14 +120,6 @@ void pipe_consume(struct pipe *pipe, const struct piece *piece);
 
 /* After a message's first piece: says that its other @size bytes belong at @to. */
 void pipe_offer(struct pipe *pipe, char *to, size_t size);
-
-static inline bool pipe_has_offer(struct pipe *pipe)
-{
-    return load_relaxed(&pipe->offered) == pipe->messages_sent + 1;
-}
-
-/* Takes note of the pipes that neighbours have opened to this PE. */
-void pipes_accept(void);
 
 /* What the network's progress calls at the target. */
 void pipe_deliver(unsigned from, uint64_t tag, const struct piece *piece);

@@ -18,7 +18,7 @@ struct region {
     size_t offset, span; /* in the heap, guard page included */
     size_t extent;       /* the largest member's size */
     struct team *team;
-    struct registration *registration;
+    struct fid_mr *registration;
     void *device; /* the CUDA context of a GPU's memory, whose heap range is only a name */
     struct region *next, *next_on_device; /* the first while it drains, or is spare */
     uint64_t mark; /* the operations that must finish before its release is announced */

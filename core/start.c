@@ -155,8 +155,3 @@ void finish_job(void)
     lifeline_finish();
     take_down();
 }
-
-const char *route_name(unsigned pe)
-{
-    return heap.of[pe] ? "shm" : fabric_name();
-}

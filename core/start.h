@@ -5,6 +5,3 @@ int start_job(const char *providers, const char *domains);
 
 /* Returns once every PE has called it. Operations must be complete. */
 void finish_job(void);
-
-/* The name of what carries traffic to @pe. */
-const char *route_name(unsigned pe);

@@ -1,5 +1,6 @@
 #include "core/wait.h"
 
+#include "core/settings.h"
 #include "shm/errand.h"
 #include "verbs/fabric.h"
 
@@ -70,4 +71,11 @@ bool wait_longer(struct wait *wait)
     else if (!spin)
         yield(time);
     return true;
+}
+
+void report_long_wait(const char *name, const char *whom)
+{
+    log_error("%s: after %.3g s, still waiting for %s; check that every member makes this call, "
+              "or raise ROFI_HANG_REPORT",
+              name, (double)settings.hang_report / SECOND, whom);
 }

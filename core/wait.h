@@ -39,3 +39,6 @@ static inline bool wait_step(struct wait *wait)
     cpu_relax();
     return true;
 }
+
+/* Says that the call @name has waited long for @whom. */
+void report_long_wait(const char *name, const char *whom);

@@ -17,8 +17,8 @@ struct survey {
 };
 
 struct driver driver;
-static void *const open_for_good = &driver, *const unsurveyed = &driver;
-void *const volatile *_Atomic device_gate = &unsurveyed;
+static void *const open_gate = &driver; /* before the first survey, and once the driver is there */
+void *const volatile *_Atomic device_gate = &open_gate;
 static struct lock lock; /* any thread may be the first to notice a new library */
 static _Atomic bool loaded;
 
@@ -35,7 +35,7 @@ static int load_locked(void)
         return FAIL(ENOTSUP, "the GPU driver lacks %s; install one for CUDA 11.1 or later", #name);
     EACH_DRIVER_CALL(FIND_CALL)
     loaded = true;
-    device_gate = &open_for_good;
+    device_gate = &open_gate;
     return 0;
 }
 
@@ -71,7 +71,7 @@ static void move_gate(void)
     if (library && dlinfo(library, RTLD_DI_LINKMAP, &last) == 0)
         device_gate = (void *const *)&last->l_next;
     else /* It was unloaded meanwhile. The next call tries again. */
-        device_gate = &unsurveyed;
+        device_gate = &open_gate;
 }
 
 static bool driver_present(void)

@@ -30,7 +30,7 @@ void audit_resources(void)
     if (room == MAP_FAILED)
         job_fail("%s has no room for its buffers; raise `ulimit -v`", fabric_name());
 
-    struct registration *trial = NULL;
+    struct fid_mr *trial = NULL;
     if (net.hardware && memory_register(&trial, room, PROVIDER_HEADROOM, FI_RECV))
         job_fail("%s", error_cause());
     memory_deregister(trial);

@@ -3,7 +3,6 @@
 #include "verbs/network.h"
 
 #include <rdma/fi_cm.h>
-#include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <sys/resource.h>
 
@@ -17,10 +16,8 @@ struct network net;
 static struct {
     char name[NAME_LENGTH];
     struct fid_fabric *fabric;
-    struct fid_domain *domain;
     struct fid_av *addresses;
     struct fid_wait *wait_set;
-    int fd;
 } objects;
 
 #define TRY(call, ...)                                                                             \
@@ -48,10 +45,10 @@ static int open_completions(void)
         attr.wait_obj = FI_WAIT_SET;
         attr.wait_set = objects.wait_set;
     }
-    TRY(fi_cq_open, objects.domain, &attr, &net.completions, NULL);
+    TRY(fi_cq_open, net.domain, &attr, &net.completions, NULL);
     if (fi_control(objects.wait_set ? &objects.wait_set->fid : &net.completions->fid, FI_GETWAIT,
-                   &objects.fd))
-        objects.fd = -1;
+                   &net.fd))
+        net.fd = -1;
     return 0;
 }
 
@@ -60,14 +57,14 @@ static int open_objects(struct fabric_address *address)
     size_t length = sizeof(address->bytes);
 
     TRY(libfabric.fabric, net.info->fabric_attr, &objects.fabric, NULL);
-    TRY(fi_domain, objects.fabric, net.info, &objects.domain, NULL);
-    TRY(fi_av_open, objects.domain, &(struct fi_av_attr){.type = FI_AV_TABLE, .count = job.npes},
+    TRY(fi_domain, objects.fabric, net.info, &net.domain, NULL);
+    TRY(fi_av_open, net.domain, &(struct fi_av_attr){.type = FI_AV_TABLE, .count = job.npes},
         &objects.addresses, NULL);
 
     int err = open_completions();
     if (err)
         return err;
-    TRY(fi_endpoint, objects.domain, net.info, &net.endpoint, NULL);
+    TRY(fi_endpoint, net.domain, net.info, &net.endpoint, NULL);
     TRY(fi_ep_bind, net.endpoint, &objects.addresses->fid, 0);
     TRY(fi_ep_bind, net.endpoint, &net.completions->fid, FI_TRANSMIT | FI_RECV);
     TRY(fi_enable, net.endpoint);
@@ -149,30 +146,13 @@ const char *fabric_device(void)
     return net.info->domain_attr->name;
 }
 
-int endpoint_fd(void)
-{
-    return objects.fd;
-}
-
 bool endpoint_may_sleep(void)
 {
     struct fid *queue = &net.completions->fid;
 
     if (objects.wait_set)
         return fi_wait(objects.wait_set, 0) == -FI_ETIMEDOUT;
-    return objects.fd < 0 || fi_trywait(objects.fabric, &queue, 1) != -FI_EAGAIN;
-}
-
-int endpoint_register(struct fid_mr **mr, void *base, size_t size, uint64_t access)
-{
-    const struct fi_domain_attr *domain = net.info->domain_attr;
-    uint64_t key = 0;
-
-    /* Where the choice is ours, a key is all that stands between a stranger and the memory. */
-    if (random_fill(&key, MIN(domain->mr_key_size, sizeof(key))))
-        return -FI_EIO;
-
-    return fi_mr_reg(objects.domain, base, size, access, 0, key, 0, mr, NULL);
+    return net.fd < 0 || fi_trywait(objects.fabric, &queue, 1) != -FI_EAGAIN;
 }
 
 #define CLOSE(object) ((object) ? fi_close(&(object)->fid) : 0)
@@ -198,7 +178,7 @@ void fabric_close(void)
     CLOSE(net.completions);
     CLOSE(objects.wait_set);
     CLOSE(objects.addresses);
-    CLOSE(objects.domain);
+    CLOSE(net.domain);
     CLOSE(objects.fabric);
     libfabric.freeinfo(net.info);
     free(net.peers);

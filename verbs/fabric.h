@@ -29,8 +29,8 @@ void fabric_close(void);
 
 /* Memory. Deregistering, even null, waits for a command that is being applied. */
 
-int fabric_register(struct registration **registration, uint64_t *key, void *base, size_t size);
-void fabric_deregister(struct registration *registration);
+int fabric_register(struct fid_mr **registration, uint64_t *key, void *base, size_t size);
+void fabric_deregister(struct fid_mr *registration);
 
 /* Operations. One that @blocks also completes all earlier ones to the same PE. */
 

@@ -1,7 +1,6 @@
 /* Registered memory: regions, callers' buffers, and the pools of parcels. */
 #include "verbs/network.h"
 
-#include <rdma/fi_domain.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -10,7 +9,7 @@
 
 static struct slab {
     struct slab *next;
-    struct registration *registration;
+    struct fid_mr *registration;
     size_t size;
     bool pinned_for_device;
     _Alignas(64) char parcels[];
@@ -28,38 +27,38 @@ static int explain(size_t size, int err)
                 libfabric.strerror(-err));
 }
 
-int memory_register(struct registration **registration, const void *base, size_t size,
-                    uint64_t access)
+int memory_register(struct fid_mr **registration, const void *base, size_t size, uint64_t access)
 {
-    struct fid_mr *mr;
-    int err = endpoint_register(&mr, (void *)base, size, access);
+    struct fid_mr *made;
+    uint64_t key = 0;
 
-    if (err)
+    /* Where the choice is ours, a key is all that stands between a stranger and the memory. */
+    int err = random_fill(&key, MIN(net.info->domain_attr->mr_key_size, sizeof(key)));
+
+    if (err || (err = fi_mr_reg(net.domain, base, size, access, 0, key, 0, &made, NULL)))
         return explain(size, err);
-    *registration = must_allocate(sizeof(**registration));
-    **registration = (struct registration){mr, fi_mr_desc(mr)};
+    *registration = made;
     return 0;
 }
 
-void memory_deregister(struct registration *registration)
+void memory_deregister(struct fid_mr *registration)
 {
     if (registration)
-        fi_close(&registration->mr->fid);
-    free(registration);
+        fi_close(&registration->fid);
 }
 
-int fabric_register(struct registration **registration, uint64_t *key, void *base, size_t size)
+int fabric_register(struct fid_mr **registration, uint64_t *key, void *base, size_t size)
 {
     lock_take(&net.lock);
     int err = memory_register(registration, base, size,
                               FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE);
     if (!err)
-        *key = fi_mr_key((*registration)->mr);
+        *key = fi_mr_key(*registration);
     lock_drop(&net.lock);
     return err;
 }
 
-void fabric_deregister(struct registration *registration)
+void fabric_deregister(struct fid_mr *registration)
 {
     lock_take(&net.lock);
     memory_deregister(registration);
@@ -90,7 +89,7 @@ int pool_grow(struct pool *pool)
         struct parcel *parcel = (struct parcel *)at;
 
         parcel->pool = pool;
-        parcel->pool_descriptor = slab->registration ? slab->registration->descriptor : NULL;
+        parcel->pool_descriptor = slab->registration ? fi_mr_desc(slab->registration) : NULL;
         parcel->next = pool->spare;
         pool->spare = parcel;
     }

@@ -17,15 +17,12 @@
 #include "verbs/fabric.h"
 #include "verbs/provider.h"
 
+#include <rdma/fi_domain.h>
+
 #define SMALL_PARCEL 256       /* puts up to this size are copied before the call returns */
 #define PEER_BACKLOG (4 * MIB) /* the buffers that one peer may hold before callers wait */
 #define TOTAL_BACKLOG (32 * MIB)
 #define FETCH_COST 64 /* what a fetch adds to the backlog, beside its data */
-
-struct registration {
-    struct fid_mr *mr;
-    void *descriptor;
-};
 
 /* One operation for libfabric, with room for its data. */
 struct parcel {
@@ -41,9 +38,9 @@ struct parcel {
         void *descriptor;
         /* RDMA only */
         uint64_t serial, needs_ack, remote, key;
-        char *copy_to;             /* where the data that a read brings here belongs */
-        struct registration *loan; /* of the caller's memory; ends with this parcel */
-        size_t pinned;             /* how much of that it counts against the backlog */
+        char *copy_to;       /* where the data that a read brings here belongs */
+        struct fid_mr *loan; /* of the caller's memory; ends with this parcel */
+        size_t pinned;       /* how much of that it counts against the backlog */
         struct parcel *next_transfer;
         bool done;
     } use;
@@ -113,8 +110,10 @@ struct roster {
 struct network {
     struct lock lock; /* libfabric does no locking of its own here (FI_THREAD_DOMAIN) */
     struct fi_info *info;
+    struct fid_domain *domain;
     struct fid_ep *endpoint;
     struct fid_cq *completions;
+    int fd; /* becomes readable when there is work; -1 if the provider has none */
     bool hardware;
     bool stream; /* one TCP connection carries all to a peer, and may be replaced without a word */
     size_t largest_transfer;
@@ -159,17 +158,13 @@ static inline struct fetch *fetch_at(const struct peer *peer, size_t index)
 
 /* endpoint.c */
 
-/* A descriptor that becomes readable when there is work, or -1 if the provider has none. */
-int endpoint_fd(void);
-/* Whether it is safe to sleep on that descriptor now. */
+/* Whether it is safe to sleep on net.fd now. */
 bool endpoint_may_sleep(void);
-int endpoint_register(struct fid_mr **mr, void *base, size_t size, uint64_t access);
 
 /* memory.c */
 
-int memory_register(struct registration **registration, const void *base, size_t size,
-                    uint64_t access);
-void memory_deregister(struct registration *registration);
+int memory_register(struct fid_mr **registration, const void *base, size_t size, uint64_t access);
+void memory_deregister(struct fid_mr *registration);
 int pool_grow(struct pool *pool);
 void pools_destroy(void);
 

@@ -1,90 +1,8 @@
-/* Starting operations. */
-#include "core/wait.h"
-#include "verbs/command.h"
-
-#include <rdma/fi_domain.h>
+/* Starting operations on regions. */
+#include "verbs/visit.h"
 
 #define COMMAND_PUT_LIMIT (128 * KIB) /* without RDMA hardware; above it, copying costs more */
 #define COMMAND_GET_LIMIT (32 * KIB)
-#define STREAM_GAP (2 * MICROSECOND) /* commands closer together than this share batches */
-#define INTERRUPTED_GAP (60 * MICROSECOND)
-
-/* One call's hold on the lock. */
-struct visit {
-    struct peer *peer;
-    bool streaming; /* a batch was already being held */
-};
-
-/* Whatever other peers hold, one that keeps up gets enough to go on. */
-ALWAYS_INLINE bool is_backed_up(const struct peer *peer)
-{
-    return peer->backlog > PEER_BACKLOG / 16 &&
-           (peer->backlog > PEER_BACKLOG || net.parcel_bytes > TOTAL_BACKLOG);
-}
-
-/* Lets go of the lock until the peer has taken some of what is queued for it. */
-static NOINLINE void wait_for_room(struct peer *peer)
-{
-    for (struct wait wait = wait_for(&own_control()->bell, FOREVER); is_backed_up(peer);) {
-        progress_soon();
-        lock_drop(&net.lock);
-        wait_step(&wait);
-        lock_take(&net.lock);
-    }
-    progress_soon(); /* the batch that was being held may have left meanwhile */
-}
-
-ALWAYS_INLINE void make_room(struct peer *peer)
-{
-    if (unlikely(is_backed_up(peer)))
-        wait_for_room(peer);
-}
-
-ALWAYS_INLINE struct visit arrive(unsigned pe)
-{
-    struct peer *peer = net.peers[pe];
-
-    lock_take(&net.lock);
-    return (struct visit){peer, peer->batch != NULL};
-}
-
-/* Whether the program has done anything since the last send but issue this command. */
-static bool is_lone(const struct peer *peer)
-{
-    bool interrupted = peer->events_when_sent != fabric_events(); /* by the progress thread */
-
-    return peer->turns_when_sent != net.turns ||
-           now() - peer->sent_at > (interrupted ? INTERRUPTED_GAP : STREAM_GAP);
-}
-
-/* A lone command leaves at once; a stream waits for a full batch, a poll, or the thread. */
-static NOINLINE void send_if_due(struct peer *peer, bool large)
-{
-    post_queued(peer);
-    if (peer->batch && !peer->ordered.first && (large || is_lone(peer))) {
-        if (peer->awaited)
-            ask_for_ack(peer);
-        seal_batch(peer);
-        post_queued(peer);
-        peer->awaited = false;
-        peer->turns_when_sent = net.turns;
-        peer->events_when_sent = fabric_events();
-        peer->sent_at = now();
-    }
-    if (peer->batch || peer->ordered.first)
-        progress_soon();
-}
-
-ALWAYS_INLINE void leave(struct visit visit, size_t size, bool blocks)
-{
-    bool large = size > net.large.capacity / 2;
-
-    if (blocks)
-        complete_peer(visit.peer);
-    else if (!visit.streaming || large || visit.peer->ordered.first)
-        send_if_due(visit.peer, large);
-    lock_drop(&net.lock);
-}
 
 ALWAYS_INLINE uint64_t offset_of(struct target target)
 {
@@ -120,17 +38,6 @@ ALWAYS_INLINE void expect_reply(struct peer *peer, char *to, size_t size, bool t
         (struct fetch){to, size, next_serial(peer), to_device};
     peer->backlog += size + FETCH_COST;
     ((struct batch_header *)peer->batch->data)->wants_ack = true;
-}
-
-/* How much of @size goes in the next command: what fills the batch, unless that is very little. */
-ALWAYS_INLINE size_t next_part(const struct peer *peer, size_t size, size_t overhead)
-{
-    size_t room = peer->batch ? batch_room(peer->batch) : 0;
-
-    if (size <= UNSPLIT_SIZE)
-        return size;
-    room = room > 2 * UNSPLIT_SIZE ? room - sizeof(struct command) : largest_payload();
-    return MIN(size, (room - overhead) & ~(size_t)(LARGEST_ELEMENT - 1));
 }
 
 ALWAYS_INLINE void put_by_commands(struct peer *peer, size_t offset, const char *from, size_t size,
@@ -255,85 +162,6 @@ void fabric_put_signal(struct target data, char *from, size_t size, struct targe
 void fabric_flush_peer(unsigned pe)
 {
     leave(arrive(pe), 0, true);
-}
-
-static void add_piece(struct peer *peer, const struct pipe *pipe, const struct piece *piece)
-{
-    struct piece_header header = {piece->label, piece->remaining, piece->size};
-    size_t size = piece->data ? piece->size : 0;
-    struct command command = {size == piece->size ? COMMAND_PIECE : COMMAND_LANDED,
-                              .size = (uint32_t)size, .where = pipe->tag};
-    char *payload = command_add(peer, BATCH, command, sizeof(header) + size);
-
-    memcpy(payload, &header, sizeof(header));
-    copy_bytes(payload + sizeof(header), piece->data, size);
-}
-
-/* Writes @piece to the place that the receiver has offered, if it has by now. */
-static NOINLINE bool land(struct peer *peer, struct pipe *pipe, struct piece piece)
-{
-    if (!pipe_has_offer(pipe))
-        progress_as_caller(now());
-    if (!pipe_has_offer(pipe) || piece.remaining > pipe->offer.size ||
-        !transfer_start(RDMA_WRITE, &(struct window){.key = pipe->offer.key},
-                        pipe->offer.size - piece.remaining, (char *)piece.data, piece.size, peer))
-        return false;
-    piece.data = NULL;
-    add_piece(peer, pipe, &piece);
-    seal_batch(peer);
-    complete_peer(peer); /* the caller may reuse its buffer */
-    return true;
-}
-
-void fabric_send(struct pipe *pipe, const struct piece *piece)
-{
-    struct visit visit = arrive(pipe->pe);
-    struct piece rest = *piece;
-
-    do {
-        make_room(visit.peer);
-        if (rest.size > net.large.capacity / 2 && piece->remaining > net.large.capacity &&
-            land(visit.peer, pipe, rest))
-            break;
-
-        struct piece part = rest;
-        part.size = next_part(visit.peer, rest.size, sizeof(struct piece_header));
-        add_piece(visit.peer, pipe, &part);
-        rest.data += part.size;
-        rest.size -= part.size;
-        rest.remaining -= part.size;
-    } while (rest.size);
-    /* rofi_wait() covers messages. A collective is complete when its own answer comes. */
-    if (pipe->tag == MESSAGE_TAG)
-        visit.peer->last_command = next_serial(visit.peer);
-    else
-        visit.peer->last_piece = ++net.serial;
-    leave(visit, piece->remaining, false);
-}
-
-/* Not where registering means pinning, which costs as much as the copies that it would save. */
-void fabric_offer(struct pipe *pipe, char *to, size_t size)
-{
-    struct visit visit = arrive(pipe->pe);
-
-    if (!(net.info->domain_attr->mr_mode & (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED)) &&
-        memory_register(&pipe->landing, to, size, FI_REMOTE_WRITE) == 0) {
-        struct offer offer = {pipe->messages_read + 1, size, fi_mr_key(pipe->landing->mr)};
-        struct command command = {COMMAND_OFFER, .where = pipe->tag};
-
-        memcpy(command_add(visit.peer, BATCH, command, sizeof(offer)), &offer, sizeof(offer));
-    }
-    leave(visit, size, false);
-}
-
-void fabric_grant(unsigned pe, uint64_t tag, uint64_t read)
-{
-    struct visit visit = arrive(pe);
-    struct command credit = {COMMAND_CREDIT, .where = tag};
-
-    memcpy(command_add(visit.peer, BATCH, credit, sizeof(read)), &read, sizeof(read));
-    visit.peer->last_piece = ++net.serial;
-    leave(visit, 0, false);
 }
 
 void fabric_announce_release(unsigned pe, size_t offset)

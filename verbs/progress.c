@@ -136,7 +136,7 @@ static int64_t serve(void)
 
     lock_take(&net.lock);
     if (!work() && endpoint_may_sleep()) {
-        progress.dozing = !progress.work_left && !net.active.count && endpoint_fd() >= 0;
+        progress.dozing = !progress.work_left && !net.active.count && net.fd >= 0;
         progress.work_left = false;
         time = progress.dozing ? IDLE_TICK : TICK;
     }
@@ -171,7 +171,7 @@ static void *run(void *unused)
         int64_t time = serve();
         idle_wakes = events == fabric_events() ? idle_wakes + 1 : 0;
         if (time)
-            sleep_for(time, endpoint_fd());
+            sleep_for(time, net.fd);
     }
     return unused;
 }

@@ -114,14 +114,6 @@ static bool run_piece(struct peer *peer, const struct command *command, const ch
     return true;
 }
 
-static void run_offer(const struct peer *peer, const struct command *command, const char *payload)
-{
-    struct pipe *pipe = pipe_get(peer->pe, command->where);
-
-    memcpy(&pipe->offer, payload, sizeof(pipe->offer));
-    store_relaxed(&pipe->offered, pipe->offer.message);
-}
-
 static bool run_release(const struct peer *peer, const struct command *command)
 {
     const struct region *region = shared_region(peer, command->where);
@@ -146,7 +138,7 @@ static bool run(struct peer *peer, const struct command *command, const char *pa
     case COMMAND_LANDED:
         return run_piece(peer, command, payload);
     case COMMAND_OFFER:
-        run_offer(peer, command, payload);
+        memcpy(&pipe_get(peer->pe, command->where)->offer, payload, sizeof(struct offer));
         return true;
     case COMMAND_CREDIT:
         pipe_grant(peer->pe, command->where, *(const uint64_t *)payload);

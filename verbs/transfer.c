@@ -26,7 +26,7 @@ static void issue(struct peer *peer, struct parcel *parcel, uint64_t remote, uin
 }
 
 /* The registration of the region that holds the caller's buffer, or null. */
-static const struct registration *registration_of(const char *local, size_t size)
+static struct fid_mr *registration_of(const char *local, size_t size)
 {
     const struct region *region = region_at(local);
 
@@ -40,8 +40,8 @@ bool transfer_start(enum parcel_kind kind, const struct window *window, size_t a
 {
     int mode = net.info->domain_attr->mr_mode;
     uint64_t remote = (mode & FI_MR_VIRT_ADDR ? window->address : 0) + at;
-    const struct registration *registration = NULL;
-    struct registration *loan = NULL;
+    struct fid_mr *registration = NULL;
+    struct fid_mr *loan = NULL;
     bool copied = size <= SMALL_PARCEL;
 
     if (!copied && mode & FI_MR_LOCAL && !(registration = registration_of(local, size))) {
@@ -60,7 +60,7 @@ bool transfer_start(enum parcel_kind kind, const struct window *window, size_t a
         parcel->use.needs_ack = peer->last_command;
         if (!copied) {
             parcel->use.local = local + done;
-            parcel->use.descriptor = registration ? registration->descriptor : NULL;
+            parcel->use.descriptor = registration ? fi_mr_desc(registration) : NULL;
             parcel->use.pinned = loan ? part : 0;
             peer->backlog += parcel->use.pinned;
             parcel->use.loan = done + part == size ? loan : NULL;
