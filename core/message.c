@@ -86,25 +86,23 @@ int message_send(unsigned pe, const void *data, size_t size)
     return 0;
 }
 
-static bool has_message(struct pipe *pipe, struct piece *piece)
+/* The senders form a ring. Null while there are none. */
+static struct pipe *sender_after(const struct pipe *pipe)
 {
-    return likely(!pipe->mid_message) && pipe_peek(pipe, piece);
+    return pipe && pipe->next_with_messages ? pipe->next_with_messages
+                                            : load_acquire(&pipes_with_messages);
 }
 
 /* Looks at each sender in turn, and stays with the one that has a message. */
-static struct pipe *find_message(struct piece *piece)
+ALWAYS_INLINE struct pipe *find_message(struct piece *piece)
 {
-    if (likely(inbox.first) && has_message(inbox.first, piece))
-        return inbox.first;
     pipes_accept();
 
-    struct pipe *newest = load_acquire(&pipes_with_messages);
-    struct pipe *start = inbox.first ? inbox.first : newest, *pipe = start;
+    struct pipe *start = inbox.first ? inbox.first : sender_after(NULL), *pipe = start;
     while (pipe) {
-        pipe = pipe->next_with_messages ? pipe->next_with_messages : newest;
-        if (has_message(pipe, piece))
+        if (likely(!pipe->mid_message) && pipe_peek(pipe, piece))
             return inbox.first = pipe;
-        if (pipe == start)
+        if ((pipe = sender_after(pipe)) == start)
             break;
     }
     return NULL;
@@ -180,8 +178,7 @@ int message_receive(void *buffer, size_t capacity)
     copy_bytes(buffer, piece.data, piece.size);
     pipe_consume(pipe, &piece);
     /* The next search starts at the next sender, so that none can starve the others. */
-    inbox.first =
-        pipe->next_with_messages ? pipe->next_with_messages : load_acquire(&pipes_with_messages);
+    inbox.first = sender_after(pipe);
     pipe->mid_message = piece.size < size;
     lock_drop(&inbox.lock);
     if (unlikely(piece.size < size))
