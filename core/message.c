@@ -175,7 +175,8 @@ int message_receive(void *buffer, size_t capacity)
                     "receive it again with a larger one",
                     pipe->pe, size, capacity);
     }
-    copy_bytes(buffer, piece.data, piece.size);
+    if (likely(piece.data))
+        copy_bytes(buffer, piece.data, piece.size);
     pipe_consume(pipe, &piece);
     /* The next search starts at the next sender, so that none can starve the others. */
     inbox.first = sender_after(pipe);
