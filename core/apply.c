@@ -122,8 +122,10 @@ ALWAYS_INLINE bits update_element(char *target, const struct atomic *atomic, bit
     if (size < sizeof(bits) && atomic->op == ROFI_ATOMIC_OP_WRITE)
         return BY_SIZE(size, UPDATE, target, exchange_n, value);
 
-    if (atomic->op == ROFI_ATOMIC_OP_READ)
+    if (atomic->op == ROFI_ATOMIC_OP_READ) {
+        fence_writes(); /* on x86-64 it is a plain load, which can pass an earlier put */
         return load_bits(target, size);
+    }
 
     bits old = size == sizeof(bits) ? guess((bits *)target) : load_bits(target, size), seen;
     while ((seen = swap_if(target, old, updated(atomic, old, value, compare), size)) != old)

@@ -134,13 +134,18 @@ SCENARIO(completed_puts_precede_later_gets, .pes = {2})
         rofi_barrier();
         if (me > 1)
             continue;
-        if (round % 3 == 0) /* the blocking get completes it */
+        if (round % 4 < 2) /* the read completes it */
             OK(rofi_put(flags + me * apart, &round, sizeof round, 0, 0));
-        else if (round % 3 == 1)
+        else if (round % 4 == 2)
             OK(rofi_iput(flags + me * apart, &round, sizeof round, 0, 0));
         else
             OK(rofi_put(flags + me * apart, &round, sizeof round, 0, 0) || rofi_wait());
-        OK(rofi_iget(&theirs, flags + !me * apart, sizeof theirs, 0, 0));
+        if (round % 4 == 0)
+            OK(rofi_atomic_fetch(flags + !me * apart, NULL, &theirs, 1, ROFI_DATATYPE_UINT64,
+                                 ROFI_ATOMIC_OP_READ, 0) ||
+               rofi_wait());
+        else
+            OK(rofi_iget(&theirs, flags + !me * apart, sizeof theirs, 0, 0));
         saw[round - 1] = theirs == round;
     }
     OK(rofi_allreduce(saw, saw, rounds, ROFI_DATATYPE_UINT8, ROFI_ATOMIC_OP_LOR, NULL, 0));
