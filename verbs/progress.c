@@ -85,8 +85,9 @@ void fabric_take_over(void)
 void progress_soon(void)
 {
     progress.work_left = true;
+    /* Woken before the lease ends, the thread would go back to sleep with no timer set. */
     if (progress.dozing)
-        wake_thread_at(now() + SOON);
+        wake_thread_at(MAX(now() + SOON, load_relaxed(&progress.lease)));
 }
 
 static void end_lease(void)

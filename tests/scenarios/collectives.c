@@ -274,7 +274,7 @@ static int mismatch(unsigned way, size_t size, unsigned odd_one, char *data, cha
                           way == 8 && odd ? ROFI_ATOMIC_OP_MAX : ROFI_ATOMIC_OP_SUM, NULL, 0);
 }
 
-SCENARIO(mismatched_members_accept_no_wrong_data, .pes = {2, 3, 5})
+SCENARIO(mismatched_members_accept_no_wrong_data, .pes = {2, 3, 4, 5})
 {
     const size_t sizes[] = {16, 6000, 400000};
     char *data = buffer(sizes[2]), *all = buffer(npes * sizes[2]);
