@@ -149,7 +149,7 @@ static COLD int transfer_generally(void *dst, const void *src, size_t size, unsi
 
     if ((err = check_target(&target, reads(kind) ? src : dst, size, pe)) ||
         (err = check_flags(flags, 0)) ||
-        (err = check_any_buffer(local, size, reads(kind) ? "dst" : "src")))
+        (err = check_buffer(local, size, reads(kind) ? "dst" : "src")))
         return refuse(calls[kind], err);
     if (size)
         route_transfer(kind, target, local, size, pe, false);
@@ -199,7 +199,7 @@ int rofi_put_signal(void *dst, const void *src, size_t size, uint64_t *signal, u
     int err;
 
     if ((err = check_target(&data, dst, size, pe)) || (err = check_flags(flags, 0)) ||
-        (err = check_any_buffer(src, size, "src")) || (err = check_buffer(signal, 1, "signal")) ||
+        (err = check_buffer(src, size, "src")) || (err = check_host_buffer(signal, 1, "signal")) ||
         (err = check_aligned(signal, sizeof(*signal))) ||
         (err = check_target(&word, signal, sizeof(*signal), pe)))
         return RESULT(err);
@@ -242,13 +242,14 @@ int rofi_wait_until(const volatile void *addr, rofi_datatype_t type, rofi_cmp_t 
     int err;
 
     if ((err = check_job()) || (err = check_comparison(type, cmp)) ||
-        (err = check_buffer(addr, 1, "addr")) || (err = check_buffer(value, 1, "value")) ||
+        (err = check_host_buffer(addr, 1, "addr")) ||
+        (err = check_host_buffer(value, 1, "value")) ||
         (err = check_aligned(addr, datatypes[type].size)) ||
         (err = check_timeout(timeout_ms, &patience)))
         return RESULT(err);
 
     struct wait wait = wait_for(&own_control()->bell, patience);
-    wait.unannounced = true;
+    wait.must_poll = true;
     if (job.networked)
         fabric_take_over();
     for (bool patient = true; !memory_compare(type, cmp, addr, value); patient = wait_step(&wait)) {
@@ -299,11 +300,11 @@ ALWAYS_INLINE int start_atomic(void *addr, struct atomic atomic, unsigned ops, u
         size = SIZE_MAX;
     if (atomic.op == ROFI_ATOMIC_OP_READ)
         atomic.value = NULL;
-    else if ((err = check_buffer(atomic.value, size, "value")))
+    else if ((err = check_host_buffer(atomic.value, size, "value")))
         return err;
-    if ((ops == COMPARE_OPS && (err = check_buffer(atomic.compare, size, "compare"))) ||
-        (ops != UPDATE_OPS && (err = check_buffer(atomic.result, size, "result"))) ||
-        (err = check_buffer(addr, size, "addr")) || (err = check_aligned(addr, unit)) ||
+    if ((ops == COMPARE_OPS && (err = check_host_buffer(atomic.compare, size, "compare"))) ||
+        (ops != UPDATE_OPS && (err = check_host_buffer(atomic.result, size, "result"))) ||
+        (err = check_host_buffer(addr, size, "addr")) || (err = check_aligned(addr, unit)) ||
         (err = check_target(&target, addr, size, pe)))
         return err;
     if (likely(size))
@@ -342,7 +343,7 @@ int rofi_send(unsigned pe, const void *buf, size_t size, unsigned long flags)
     int err;
 
     if ((err = check_job()) || (err = check_pe(pe)) || (err = check_flags(flags, 0)) ||
-        (err = check_buffer(buf, size, "buf")))
+        (err = check_host_buffer(buf, size, "buf")))
         return RESULT(err);
     after_device_work();
     return RESULT(message_send(pe, buf, size));
@@ -353,7 +354,7 @@ int rofi_recv(void *buf, size_t size, unsigned long flags)
     int err;
 
     if ((err = check_job()) || (err = check_flags(flags, 0)) ||
-        (err = check_buffer(buf, size, "buf")))
+        (err = check_host_buffer(buf, size, "buf")))
         return RESULT(err);
     return RESULT(message_receive(buf, size));
 }
@@ -406,7 +407,7 @@ int rofi_broadcast(void *buf, size_t size, unsigned root, const uint64_t *pes, u
         return RESULT(FAIL(EINVAL, "the root, PE %u, is not a member; pass a member's PE", root));
 
     struct collective call = collective_enter(__func__, team, DATA_COLLECTIVES);
-    if (!(call.err = check_buffer(buf, size, "buf")))
+    if (!(call.err = check_host_buffer(buf, size, "buf")))
         call.err = check_total(1, size);
     collective_broadcast(&call, buf, size, (unsigned)root_index);
     return RESULT(collective_leave(&call));
@@ -421,8 +422,8 @@ int rofi_allgather(void *dst, const void *src, size_t size, const uint64_t *pes,
         return RESULT(err);
 
     struct collective call = collective_enter(__func__, team, DATA_COLLECTIVES);
-    if (!(call.err = check_buffer(dst, size, "dst")) &&
-        !(call.err = check_buffer(src, size, "src")))
+    if (!(call.err = check_host_buffer(dst, size, "dst")) &&
+        !(call.err = check_host_buffer(src, size, "src")))
         call.err = check_total(team->size, size);
     collective_allgather(&call, dst, src, size);
     return RESULT(collective_leave(&call));

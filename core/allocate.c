@@ -67,8 +67,10 @@ static int compare_bids(struct auction *auction)
             return FAIL(-bid->err, "PE %u could not allocate its %zu bytes (%s); see its message",
                         team->member[i].pe, bid->size, strerror(-bid->err));
         if ((bid->flags ^ auction->own.flags) & ROFI_ALLOC_DEVICE)
-            return FAIL(EINVAL, "PE %u and this one disagree on ROFI_ALLOC_DEVICE; %s",
-                        team->member[i].pe, "pass it on all members or none");
+            return FAIL(EINVAL,
+                        "PE %u and this one disagree on ROFI_ALLOC_DEVICE; "
+                        "pass it on all members or none",
+                        team->member[i].pe);
     }
     return auction->call.err;
 }
@@ -96,7 +98,7 @@ static int agree_on_range(struct auction *auction)
 }
 
 /* Returns the flags that any member passed. */
-static unsigned describe(struct region *region, const struct auction *auction)
+static unsigned fill_in_region(struct region *region, const struct auction *auction)
 {
     struct team *team = auction->call.team;
     unsigned flags = 0;
@@ -113,16 +115,16 @@ static unsigned describe(struct region *region, const struct auction *auction)
             region->window[pe].mapped = heap.of[pe] + region->offset;
         region->window[pe].size = bid->size;
         region->window[pe].address = bid->address;
-        region->extent = MAX(region->extent, bid->size);
+        region->largest_size = MAX(region->largest_size, bid->size);
         region_learn_heap(pe, bid->address - region->offset);
         flags |= bid->flags;
     }
-    store_relaxed(&region->reach, job.npes);
+    store_relaxed(&region->pe_limit, job.npes);
     return flags;
 }
 
 /* A last round, for regions that need work on each member before the others may touch them. */
-static int prepare(struct region *region, struct auction *auction)
+static int commit_and_register(struct region *region, struct auction *auction)
 {
     struct bid *own = &auction->own;
 
@@ -137,7 +139,7 @@ static int prepare(struct region *region, struct auction *auction)
     return err;
 }
 
-static int prepare_on_device(struct region *region, struct auction *auction)
+static int allocate_on_device(struct region *region, struct auction *auction)
 {
     const struct team *team = region->team;
     struct bid *own = &auction->own;
@@ -168,11 +170,13 @@ static int prepare_on_device(struct region *region, struct auction *auction)
 static int check_size(size_t size, unsigned long flags)
 {
     if (flags & ROFI_ALLOC_DEVICE && size > heap.size)
-        return FAIL(ENOMEM, "%zu bytes is more than the heap's %zu; %s", size, heap.size,
-                    "ask for less, or raise ROFI_HEAP_SIZE");
+        return FAIL(ENOMEM,
+                    "%zu bytes is more than the heap's %zu; ask for less, or raise ROFI_HEAP_SIZE",
+                    size, heap.size);
     if (!(flags & ROFI_ALLOC_DEVICE) && size > host_memory())
-        return FAIL(ENOMEM, "%zu bytes is more than this host's %zu of memory and swap; %s", size,
-                    host_memory(), "ask for less");
+        return FAIL(ENOMEM,
+                    "%zu bytes is more than this host's %zu of memory and swap; ask for less", size,
+                    host_memory());
     return 0;
 }
 
@@ -194,12 +198,12 @@ static int attempt(struct auction *auction, size_t size, unsigned long flags, in
     releases_advance(false);
 
     struct region *region = region_new();
-    bool populated = describe(region, auction) & ROFI_ALLOC_POPULATE;
+    bool populated = fill_in_region(region, auction) & ROFI_ALLOC_POPULATE;
     region_list(region, true);
     if (flags & ROFI_ALLOC_DEVICE)
-        err = prepare_on_device(region, auction);
+        err = allocate_on_device(region, auction);
     else if (region->team->networked || populated)
-        err = prepare(region, auction);
+        err = commit_and_register(region, auction);
     if (err)
         region_destroy(region);
     else
@@ -218,7 +222,7 @@ int region_allocate(const char *name, struct team *team, size_t size, unsigned l
     if (auction.short_of_memory) {
         if (job.networked)
             releases_flush();
-        collective_allgather(&auction.call, "", "", 0);
+        collective_meet(&auction.call);
         result = attempt(&auction, size, flags, err, address);
     }
     collective_leave(&auction.call);

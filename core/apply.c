@@ -89,7 +89,7 @@ bool memory_compare(rofi_datatype_t type, rofi_cmp_t cmp, const volatile void *a
 {
     bits element = load_bits((void *)address, datatypes[type].size);
 
-    return element_compare(type, cmp, &element, value);
+    return datatypes[type].compare(cmp, &element, value);
 }
 
 static bits updated(const struct atomic *atomic, bits old, bits value, bits compare)
@@ -104,8 +104,9 @@ static bits updated(const struct atomic *atomic, bits old, bits value, bits comp
     if (atomic->op == ROFI_ATOMIC_OP_MSWAP)
         return (value & compare) | (old & ~compare);
     if (COMPARE_OPS >> atomic->op & 1)
-        return element_compare(atomic->type, conditions[atomic->op], &compare, &old) ? value : old;
-    elements_combine(atomic->type, atomic->op, &value, &old, &value, 1);
+        return datatypes[atomic->type].compare(conditions[atomic->op], &compare, &old) ? value
+                                                                                       : old;
+    datatypes[atomic->type].combine(atomic->op, &value, &old, &value, 1);
     return value;
 }
 
@@ -173,8 +174,8 @@ static void update_block(char *target, const struct atomic *atomic, size_t at)
 
     for (size_t i = 0; i < COUNT_OF(old); i++)
         old[i] = guess(&words[i]);
-    elements_combine(atomic->type, atomic->op, new, old, atomic->value + at,
-                     BLOCK / datatypes[atomic->type].size);
+    datatypes[atomic->type].combine(atomic->op, new, old, atomic->value + at,
+                                    BLOCK / datatypes[atomic->type].size);
     for (size_t i = 0; i < COUNT_OF(old); i++, at += sizeof(bits)) {
         if (swap_wide_if(&words[i], old[i], new[i]) != old[i])
             update_singly(target, atomic, at, at + sizeof(bits));

@@ -17,7 +17,6 @@ static struct {
     } path[BARRIER_LEVELS];
     unsigned levels;
     struct team *leaders; /* on the leader of a job that has several */
-    bool only_host;
 } tree;
 
 void barrier_start(const uint64_t *leaders, unsigned count)
@@ -37,7 +36,6 @@ void barrier_start(const uint64_t *leaders, unsigned count)
         tree.path[tree.levels].node = &control_of(neighbour[first])->barrier[tree.levels];
         tree.path[tree.levels].children = MIN((neighbours - first + span - 1) / span, FAN_IN);
     }
-    tree.only_host = count == 1;
     if (heap.leader == job.pe && count > 1)
         team_look_up(&tree.leaders, leaders, count);
     free(neighbour);
@@ -45,8 +43,7 @@ void barrier_start(const uint64_t *leaders, unsigned count)
 
 static void meet(const char *name, struct team *team, enum sequence sequence)
 {
-    collective_allgather(&(struct collective){.name = name, .team = team, .sequence = sequence}, "",
-                         "", 0);
+    collective_meet(&(struct collective){.name = name, .team = team, .sequence = sequence});
 }
 
 static NOINLINE void report_absent(const char *name)
@@ -94,14 +91,14 @@ static void meet_world(const char *name)
     store_relaxed(&own_control()->barriers_entered, number);
     if (arrive(number))
         bell_ring_after_atomic(bell);
-    else if (tree.only_host || tree.leaders)
+    else if (!job.networked || tree.leaders)
         await(name, &root->node->arrivals, number * root->children);
 
     if (tree.leaders) {
         meet(name, tree.leaders, HOST_BARRIERS);
         store_release(&root->node->released, number);
         bell_ring(bell);
-    } else if (!tree.only_host) {
+    } else if (job.networked) {
         await(name, &root->node->released, number);
     }
 }

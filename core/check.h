@@ -30,19 +30,19 @@ ALWAYS_INLINE int check_flags(unsigned long flags, unsigned long known)
     return 0;
 }
 
-ALWAYS_INLINE int check_any_buffer(const volatile void *buffer, size_t size, const char *name)
+ALWAYS_INLINE int check_buffer(const volatile void *buffer, size_t size, const char *name)
 {
     if (unlikely(!buffer && size))
         return FAIL(EINVAL, "%s is null; pass a buffer", name);
     return 0;
 }
 
-ALWAYS_INLINE int check_buffer(const volatile void *buffer, size_t size, const char *name)
+ALWAYS_INLINE int check_host_buffer(const volatile void *buffer, size_t size, const char *name)
 {
     if (size && is_device_memory(buffer))
         return FAIL(ENOTSUP, "%s is device memory, which only puts and gets take; use host memory",
                     name);
-    return check_any_buffer(buffer, size, name);
+    return check_buffer(buffer, size, name);
 }
 
 ALWAYS_INLINE int check_aligned(const volatile void *address, size_t size)
@@ -51,16 +51,6 @@ ALWAYS_INLINE int check_aligned(const volatile void *address, size_t size)
         return FAIL(EINVAL, "%p is misaligned; align each element to its %zu bytes",
                     (const void *)address, size);
     return 0;
-}
-
-/* Whether a range that is not empty lies in @pe's copy of a live host region. */
-ALWAYS_INLINE bool is_target(struct target *target, const void *address, size_t size, unsigned pe)
-{
-    target->region = region_at(address);
-    if (unlikely(!target->region))
-        return false;
-    target->at = (size_t)((const char *)address - target->region->base);
-    return region_covers(target->region, target->at, size, pe);
 }
 
 ALWAYS_INLINE int check_target(struct target *target, const void *address, size_t size, unsigned pe)
@@ -87,7 +77,8 @@ ALWAYS_INLINE int check_team(struct team **team, const uint64_t *pes, uint64_t n
 {
     int err = check_job();
 
-    return err ? err : team_find(team, pes, npes);
+    *team = world;
+    return err || !pes ? err : team_look_up(team, pes, npes);
 }
 
 static inline int check_comparison(rofi_datatype_t type, rofi_cmp_t cmp)
@@ -118,7 +109,8 @@ ALWAYS_INLINE int check_reduction(const char *dst, const char *src, size_t count
 
     if (unlikely(!op_applies(type, op, REDUCE_OPS)))
         return op_explain(type, op, REDUCE_OPS);
-    if ((err = check_buffer(dst, count, "dst")) || (err = check_buffer(src, count, "src")) ||
+    if ((err = check_host_buffer(dst, count, "dst")) ||
+        (err = check_host_buffer(src, count, "src")) ||
         (err = check_total(count, datatypes[type].size)))
         return err;
 

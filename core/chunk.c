@@ -8,7 +8,7 @@ static struct {
     size_t warm;      /* a list of free chunks that still have their memory */
     size_t cold;      /* and one of those that do not */
     size_t next_line;
-    size_t total, committed, taken_lately;
+    size_t committed, taken_lately;
 } pool;
 
 static size_t pop(size_t *list)
@@ -34,7 +34,6 @@ static size_t take_locked(void)
     if (chunk == NO_ROOM)
         job_fail("regions and unreceived messages fill the heap's %zu MiB; raise ROFI_HEAP_SIZE",
                  heap.size / MIB);
-    pool.total++;
     return chunk;
 }
 
@@ -60,9 +59,8 @@ size_t chunk_take_line(void)
 
 bool chunks_can_hold(size_t size)
 {
-    lock_take(&pool.lock);
-    size_t room = pool.total * CHUNK_SIZE + room_at_top();
-    lock_drop(&pool.lock);
+    size_t room = room_above_regions();
+
     return size <= MIN(room - room / 64, host_memory()); /* record headers take their share */
 }
 

@@ -11,11 +11,18 @@ static void begin(struct collective *call, enum kind kind, size_t size, uint64_t
     call->label = ++call->team->sequence[call->sequence].calls << NUMBER_SHIFT | digest | 1;
 }
 
+/* The index @steps further round a ring of @members. No division: that would show in the latency.
+ */
+static unsigned ahead(unsigned index, unsigned steps, unsigned members)
+{
+    return index + steps < members ? index + steps : index + steps - members;
+}
+
 /* A binomial tree. Each piece goes on to the children as soon as it has arrived. */
 void collective_broadcast(struct collective *call, void *buffer, size_t size, unsigned root_index)
 {
     unsigned members = call->team->size, own = call->team->own_index;
-    unsigned rank = own >= root_index ? own - root_index : own + members - root_index;
+    unsigned rank = ahead(own, members - root_index, members);
     unsigned span = 1, children = 0;
     struct flow in = {.done = size}, out[32];
 
@@ -23,20 +30,18 @@ void collective_broadcast(struct collective *call, void *buffer, size_t size, un
     while (span < members && !(rank & span))
         span *= 2;
     if (rank)
-        in = flow_with(call, own >= span ? own - span : own + members - span, buffer, 0, size);
+        in = flow_with(call, ahead(own, members - span, members), buffer, 0, size);
     while (span /= 2) {
-        unsigned child = own + span < members ? own + span : own + span - members;
-
         if (rank + span < members)
-            out[children++] = flow_with(call, child, buffer, 0, size);
+            out[children++] = flow_with(call, ahead(own, span, members), buffer, 0, size);
     }
     for (bool more = true; more;) {
         if (in.pipe)
-            take(call, &in, NULL);
+            receive_piece(call, &in, NULL);
         more = in.pipe;
         for (unsigned i = 0; i < children; i++) {
             if (out[i].pipe && (!in.pipe || call->err || out[i].done < in.done))
-                give(call, &out[i], in.done - out[i].done);
+                send_piece(call, &out[i], in.done - out[i].done);
             more |= out[i].pipe != NULL; /* a child that offered a place gets ahead of the rest */
         }
     }
@@ -56,8 +61,8 @@ void collective_allgather(struct collective *call, void *all, const void *mine, 
     if (!apart && size && mine != block)
         memmove(block, mine, size);
     for (unsigned held = 1; held < members; held *= 2) {
-        unsigned to = own >= held ? own - held : own + members - held, first_out = own;
-        unsigned from = own + held < members ? own + held : own + held - members, first_in = from;
+        unsigned to = ahead(own, members - held, members), first_out = own;
+        unsigned from = ahead(own, held, members), first_in = from;
         size_t length = MIN(held, members - held) * size;
 
         /* Where they can, members swap in pairs: tcp then sends no separate acknowledgements. */

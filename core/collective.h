@@ -37,3 +37,9 @@ void collective_broadcast(struct collective *call, void *buffer, size_t size, un
 void collective_allgather(struct collective *call, void *all, const void *mine, size_t size);
 void collective_allreduce(struct collective *call, void *result, const void *mine, size_t count,
                           rofi_datatype_t type, rofi_atomic_op_t op);
+
+/* Returns once every member has come. */
+static inline void collective_meet(struct collective *call)
+{
+    collective_allgather(call, "", "", 0);
+}

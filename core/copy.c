@@ -6,7 +6,8 @@
 #include <immintrin.h>
 
 /* Writes whole lines without reading them first. Narrower streaming stores lose to memcpy(). */
-static __attribute__((target("avx512f"))) void stream(char *to, const char *from, size_t size)
+static __attribute__((target("avx512f"))) void copy_around_cache(char *to, const char *from,
+                                                                 size_t size)
 {
     size_t at = MIN(-(uintptr_t)to % sizeof(__m512i), size);
 
@@ -25,7 +26,7 @@ void copy_part(char *to, const char *from, size_t size, size_t part)
 
 #ifdef __x86_64__
     if (size >= PAST_THE_CACHE && __builtin_cpu_supports("avx512f"))
-        return stream(to + at, from + at, length);
+        return copy_around_cache(to + at, from + at, length);
 #endif
     memcpy(to + at, from + at, length);
 }

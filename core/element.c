@@ -22,9 +22,6 @@
     X(FLOAT_COMPLEX, float _Complex, float _Complex, COMPLEX)                                      \
     X(DOUBLE_COMPLEX, double _Complex, double _Complex, COMPLEX)
 
-#define DESCRIBE(NAME, T, WRAPPING, KIND) [ROFI_DATATYPE_##NAME] = {#NAME, sizeof(T), KIND##_OPS},
-const struct datatype datatypes[DATATYPE_COUNT] = {EACH_DATATYPE(DESCRIBE)};
-
 int op_explain(rofi_datatype_t type, rofi_atomic_op_t op, unsigned ops)
 {
     static const char *const names[OP_COUNT] = {
@@ -91,19 +88,6 @@ int op_explain(rofi_datatype_t type, rofi_atomic_op_t op, unsigned ops)
     }
 EACH_DATATYPE(DEFINE_FUNCTIONS)
 
-#define LIST_FUNCTIONS(NAME, ...) [ROFI_DATATYPE_##NAME] = {combine_##NAME, compare_##NAME},
-static const struct {
-    void (*combine)(rofi_atomic_op_t op, void *out, const void *a, const void *b, size_t count);
-    bool (*compare)(rofi_cmp_t cmp, const void *a, const void *b);
-} functions[DATATYPE_COUNT] = {EACH_DATATYPE(LIST_FUNCTIONS)};
-
-void elements_combine(rofi_datatype_t type, rofi_atomic_op_t op, void *out, const void *a,
-                      const void *b, size_t count)
-{
-    functions[type].combine(op, out, a, b, count);
-}
-
-bool element_compare(rofi_datatype_t type, rofi_cmp_t cmp, const void *a, const void *b)
-{
-    return functions[type].compare(cmp, a, b);
-}
+#define DESCRIBE(NAME, T, WRAPPING, KIND)                                                          \
+    [ROFI_DATATYPE_##NAME] = {#NAME, sizeof(T), KIND##_OPS, combine_##NAME, compare_##NAME},
+const struct datatype datatypes[DATATYPE_COUNT] = {EACH_DATATYPE(DESCRIBE)};

@@ -20,6 +20,10 @@ struct datatype {
     const char *name;
     unsigned size;
     unsigned ops; /* those that make sense for it */
+    /* out[i] = a[i] op b[i], for one of REDUCE_OPS. @out may equal @a or @b. */
+    void (*combine)(rofi_atomic_op_t op, void *out, const void *a, const void *b, size_t count);
+    /* Whether *a cmp *b. Complex types take only EQ and NE. */
+    bool (*compare)(rofi_cmp_t cmp, const void *a, const void *b);
 };
 
 INTERNAL const struct datatype datatypes[DATATYPE_COUNT];
@@ -33,10 +37,3 @@ static inline bool op_applies(rofi_datatype_t type, rofi_atomic_op_t op, unsigne
 
 /* Records why op_applies() said no. */
 COLD int op_explain(rofi_datatype_t type, rofi_atomic_op_t op, unsigned ops);
-
-/* out[i] = a[i] op b[i], for one of REDUCE_OPS. @out may equal @a or @b. */
-void elements_combine(rofi_datatype_t type, rofi_atomic_op_t op, void *out, const void *a,
-                      const void *b, size_t count);
-
-/* Whether *a cmp *b. Complex types take only EQ and NE. */
-bool element_compare(rofi_datatype_t type, rofi_cmp_t cmp, const void *a, const void *b);

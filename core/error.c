@@ -78,7 +78,7 @@ void log_line(enum log_level level, const char *format, ...)
     char line[2 * ERROR_LENGTH] = "rofi: ";
     va_list arguments;
 
-    if (level > settings_log_level())
+    if (level > (settings_log_level() ?: LOG_LEVEL_ERROR))
         return;
     if (job.npes)
         snprintf(line, sizeof(line), "rofi: PE %u: ", job.pe);

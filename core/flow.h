@@ -70,7 +70,7 @@ ALWAYS_INLINE size_t stride_of(const struct flow *out)
 }
 
 /* Sends one piece of up to @size bytes. A member that has failed sends an empty digest instead. */
-ALWAYS_INLINE void give(struct collective *call, struct flow *out, size_t size)
+ALWAYS_INLINE void send_piece(struct collective *call, struct flow *out, size_t size)
 {
     struct piece piece = {.label = call->label & ~DIGEST_MASK};
 
@@ -90,7 +90,8 @@ ALWAYS_INLINE void give(struct collective *call, struct flow *out, size_t size)
         out->pipe = NULL;
 }
 
-static COLD void take_mismatch(struct collective *call, struct flow *in, const struct piece *piece)
+static COLD void receive_mismatch(struct collective *call, struct flow *in,
+                                  const struct piece *piece)
 {
     int64_t lead = (int64_t)((piece->label & ~DIGEST_MASK) - (call->label & ~DIGEST_MASK));
     unsigned pe = in->pipe->pe;
@@ -110,7 +111,8 @@ static COLD void take_mismatch(struct collective *call, struct flow *in, const s
 }
 
 /* Receives one piece. */
-ALWAYS_INLINE void take(struct collective *call, struct flow *in, const struct reduction *reduction)
+ALWAYS_INLINE void receive_piece(struct collective *call, struct flow *in,
+                                 const struct reduction *reduction)
 {
     struct piece piece;
 
@@ -120,7 +122,7 @@ ALWAYS_INLINE void take(struct collective *call, struct flow *in, const struct r
             report(call, in->pipe);
     }
     if (unlikely(call->err || piece.label != call->label || piece.remaining != in->size - in->done))
-        return take_mismatch(call, in, &piece);
+        return receive_mismatch(call, in, &piece);
 
     size_t run = piece.size, at = next_run(in, &run);
     if (unlikely(!in->done && piece.size < in->size) && fits(in->at, in->size, in->wrap) &&
@@ -129,9 +131,10 @@ ALWAYS_INLINE void take(struct collective *call, struct flow *in, const struct r
     if (reduction) {
         const char *own = reduction->own + at, *other = piece.data ? piece.data : in->buffer + at;
 
-        elements_combine(reduction->type, reduction->op, in->buffer + at,
-                         reduction->own_first ? own : other, reduction->own_first ? other : own,
-                         piece.size >> __builtin_ctz(datatypes[reduction->type].size));
+        datatypes[reduction->type].combine(
+            reduction->op, in->buffer + at, reduction->own_first ? own : other,
+            reduction->own_first ? other : own,
+            piece.size >> __builtin_ctz(datatypes[reduction->type].size));
     } else if (likely(piece.data)) {
         copy_bytes(in->buffer + at, piece.data, run);
         copy_bytes(in->buffer, piece.data + run, piece.size - run);
@@ -149,10 +152,10 @@ ALWAYS_INLINE void exchange(struct collective *call, struct flow out, struct flo
     if (in.pipe) /* sending ends in a fence, which would hold up the first look at the answer */
         __builtin_prefetch(load_relaxed(&in.pipe->head));
     while (out.pipe) {
-        give(call, &out, SIZE_MAX);
+        send_piece(call, &out, SIZE_MAX);
         while (in.pipe && !call->err && out.done > (in.done ? in.done + STRIDE : 0))
-            take(call, &in, reduction);
+            receive_piece(call, &in, reduction);
     }
     while (in.pipe)
-        take(call, &in, reduction);
+        receive_piece(call, &in, reduction);
 }

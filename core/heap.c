@@ -8,7 +8,6 @@
 #include <sys/sysinfo.h>
 
 #define SMALLEST_HEAP (4 * MIB)
-#define LARGEST_HEAP (8192 * GIB)
 #define ADDRESS_SPACE (65536 * GIB) /* half of a 47-bit one */
 #define SANITIZER_SPACE (128 * GIB) /* ThreadSanitizer dies if a mapping leaves its range */
 #define COLLAPSE_TO_HUGE_PAGES 25   /* MADV_COLLAPSE, which older headers lack */

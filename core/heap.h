@@ -37,10 +37,10 @@ struct errand {
 /* What neighbours need to find. */
 struct control {
     OWN_CACHE_LINE struct bell bell;          /* for anything that this PE's threads wait for */
-    OWN_CACHE_LINE _Atomic uint64_t openings; /* new pipes to this PE */
+    OWN_CACHE_LINE _Atomic uint64_t openings; /* the pipes to this PE, newest first */
     OWN_CACHE_LINE struct errand errand;
     OWN_CACHE_LINE page_stack spent_chunks;
-    OWN_CACHE_LINE page_stack unheld_regions;
+    OWN_CACHE_LINE page_stack released_by_all;
     OWN_CACHE_LINE _Atomic uint32_t barriers_entered;
     OWN_CACHE_LINE struct bell barrier_bell;
     struct barrier_node {

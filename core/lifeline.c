@@ -214,8 +214,10 @@ static int connect_to_next(uint64_t id, const union ip_address *ip)
             follow((struct notice){.news = DIED, .pe = pe_at(NEXT), .status = 1});
         if (!ip || errno == EMFILE)
             return FAIL_SYSTEM("cannot connect to the next PE");
-        return FAIL(EIO, "cannot reach PE %u at %s: %s; %s", pe_at(NEXT), ip_text(address, text),
-                    why, "set ROFI_DOMAIN to an interface that connects all hosts");
+        return FAIL(EIO,
+                    "cannot reach PE %u at %s: %s; "
+                    "set ROFI_DOMAIN to an interface that connects all hosts",
+                    pe_at(NEXT), ip_text(address, text), why);
     }
     keep_alive(ring.link[NEXT]);
     tell(NEXT, (struct notice){.news = HELLO, .pe = job.pe});

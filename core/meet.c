@@ -75,8 +75,10 @@ int meet_hosts(struct meeting *meeting, int err)
         if (reached < 0)
             return reached;
         if (card->host.providers_digest != own->host.providers_digest)
-            return FAIL(EINVAL, "PE %u asks for other providers; %s", pe,
-                        "give all PEs the same list and the same ROFI_PROVIDER");
+            return FAIL(EINVAL,
+                        "PE %u asks for other providers; "
+                        "give all PEs the same list and the same ROFI_PROVIDER",
+                        pe);
         if (!reached)
             continue;
         card->neighbour = true;
@@ -173,8 +175,10 @@ int meet_providers(struct meeting *meeting)
     if (!*reasons)
         return FAIL(EIO, "the job spans hosts, which \"shm\" cannot connect; %s",
                     "pass \"auto\", \"shm;verbs\" or \"shm;tcp\", or set ROFI_PROVIDER");
-    return FAIL(EIO, "no provider can connect the PEs (%.380s); %s", reasons,
-                "run rofi-info to see which are usable, or set ROFI_PROVIDER=auto");
+    return FAIL(EIO,
+                "no provider can connect the PEs (%.380s); "
+                "run rofi-info to see which are usable, or set ROFI_PROVIDER=auto",
+                reasons);
 }
 
 int meet_addresses(struct meeting *meeting, int err)

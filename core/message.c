@@ -54,9 +54,7 @@ static NOINLINE void wait_for_receivers(void)
 {
     size_t estimate = load_relaxed(&outbox.unreceived), counted;
 
-    for (struct wait wait = wait_for(&own_control()->bell, FOREVER);
-         (counted = count_unreceived()) > UNRECEIVED_LIMIT;)
-        wait_step(&wait);
+    WAIT_UNTIL((counted = count_unreceived()) <= UNRECEIVED_LIMIT);
     atomic_compare_exchange_strong(&outbox.unreceived, &estimate, counted);
 }
 
@@ -148,8 +146,7 @@ static NOINLINE void receive_rest(struct pipe *pipe, char *end, struct piece pie
 
     pipe_offer(pipe, end - rest, rest);
     while (piece.size < piece.remaining) {
-        for (struct wait wait = wait_for(&own_control()->bell, FOREVER); !pipe_peek(pipe, &piece);)
-            wait_step(&wait);
+        WAIT_UNTIL(pipe_peek(pipe, &piece));
         if (piece.data)
             memcpy(end - piece.remaining, piece.data, piece.size);
         pipe_consume(pipe, &piece);

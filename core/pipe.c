@@ -3,7 +3,7 @@
 #include "verbs/fabric.h"
 
 #define RECORD_ALIGNMENT 32
-#define LARGEST_PIECE (32 * KIB - 2 * LINE_SIZE) /* the reader starts while the writer goes on */
+#define LARGEST_PIECE (32 * KIB - 2 * CACHE_LINE) /* the reader starts while the writer goes on */
 #define OFFSET_BITS 44
 
 /* How a sender tells a neighbour of a new pipe. It lies in the sender's heap. */
@@ -16,6 +16,11 @@ struct opening {
 
 struct pipe *_Atomic pipes_with_messages;
 static struct table pipes;
+
+static struct {
+    struct lock lock; /* each opening is accepted once, by whichever thread sees it first */
+    _Atomic uint64_t newest;
+} accepted;
 
 struct pipe *pipe_get(unsigned pe, uint64_t tag)
 {
@@ -35,6 +40,7 @@ struct pipe *pipe_get(unsigned pe, uint64_t tag)
 void pipes_destroy(void)
 {
     table_free_all(&pipes);
+    accepted.newest = 0;
 }
 
 /* Heaps are mapped at multiples of the chunk size, so an address tells its place in a chunk. */
@@ -68,7 +74,7 @@ static size_t start_chunk(struct pipe *pipe)
 /* How much data fits at the tail, beside this record's header and the next one's. */
 static size_t room_at_tail(const struct pipe *pipe)
 {
-    size_t used = align_up(place_in_chunk(pipe->tail + 1), LINE_SIZE) + LINE_SIZE;
+    size_t used = align_up(place_in_chunk(pipe->tail + 1), CACHE_LINE) + CACHE_LINE;
 
     return used < CHUNK_SIZE ? MIN(CHUNK_SIZE - used, LARGEST_PIECE) : 0;
 }
@@ -149,14 +155,12 @@ static void start_reading(struct pipe *pipe, char *first_chunk)
 
 void pipes_accept(void)
 {
-    static struct lock lock; /* a thread must not give up on a pipe that another is accepting */
-    static _Atomic bool accepting;
-
-    if (!atomic_load(&own_control()->openings) && !atomic_load(&accepting))
+    if (load_relaxed(&own_control()->openings) == load_acquire(&accepted.newest))
         return;
-    lock_take(&lock);
-    atomic_store(&accepting, true);
-    for (uint64_t link = atomic_exchange(&own_control()->openings, 0); link;) {
+    lock_take(&accepted.lock);
+
+    uint64_t newest = load_acquire(&own_control()->openings); /* pairs with open_to_neighbour() */
+    for (uint64_t link = newest; link != load_relaxed(&accepted.newest);) {
         unsigned pe = (unsigned)(link >> OFFSET_BITS);
         struct opening *opening =
             (struct opening *)(heap.of[pe] + link % (UINT64_C(1) << OFFSET_BITS));
@@ -166,8 +170,8 @@ void pipes_accept(void)
         start_reading(pipe, heap.of[pe] + opening->first_chunk);
         link = opening->next;
     }
-    atomic_store(&accepting, false);
-    lock_drop(&lock);
+    store_release(&accepted.newest, newest);
+    lock_drop(&accepted.lock);
 }
 
 struct record *pipe_leave_chunk(struct pipe *pipe, struct record *last, size_t next)
@@ -222,9 +226,4 @@ void pipe_deliver(unsigned from, uint64_t tag, const struct piece *piece)
         append(pipe, piece);
     else
         add_record(pipe, piece->label, piece->remaining, &piece->size, sizeof(size_t), IN_PLACE);
-}
-
-void pipe_grant(unsigned from, uint64_t tag, uint64_t read)
-{
-    store_relaxed(&pipe_get(from, tag)->network_credit, read);
 }

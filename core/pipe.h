@@ -33,7 +33,7 @@ struct record {
     uint64_t label;
 };
 
-#define LINE_SIZE 64
+#define CACHE_LINE 64
 #define SHORT_PIECE 256
 
 /* Longer data starts on a cache line, where it is copied fastest. */
@@ -41,7 +41,7 @@ static inline char *data_of(struct record *record, size_t size)
 {
     char *after = (char *)(record + 1);
 
-    return size < SHORT_PIECE ? after : after + (-(uintptr_t)after & (LINE_SIZE - 1));
+    return size < SHORT_PIECE ? after : after + (-(uintptr_t)after & (CACHE_LINE - 1));
 }
 
 /* In place of size + 1. */
@@ -123,4 +123,3 @@ void pipe_offer(struct pipe *pipe, char *to, size_t size);
 
 /* What the network's progress calls at the target. */
 void pipe_deliver(unsigned from, uint64_t tag, const struct piece *piece);
-void pipe_grant(unsigned from, uint64_t tag, uint64_t read);

@@ -62,7 +62,7 @@ struct region *region_new(void)
 
 void region_recycle(struct region *region)
 {
-    store_relaxed(&region->reach, 0);
+    store_relaxed(&region->pe_limit, 0);
     lock_take(&spares.lock);
     region->next = spares.first;
     spares.first = region;
@@ -100,17 +100,19 @@ int region_find(struct target *target, const void *address, unsigned pe)
         return -EINVAL;
     if (!address)
         return FAIL(EINVAL, "the address is null; pass one from rofi_alloc");
-    if (!found || !load_relaxed(&found->reach))
-        return FAIL(EFAULT, "%p is not in a region, or its region is released; %s", address,
-                    "pass this PE's own address from rofi_alloc");
+    if (!found || !load_relaxed(&found->pe_limit))
+        return FAIL(EFAULT,
+                    "%p is not in a region, or its region is released; "
+                    "pass this PE's own address from rofi_alloc",
+                    address);
     if (!found->window[pe].address)
         return FAIL(EINVAL, "PE %u is not a member of the region at %p; use a PE that allocated it",
                     pe, (void *)found->base);
 
     size_t at = (size_t)((const char *)address - found->base);
-    if (at > found->extent)
-        return FAIL(EFAULT, "offset %zu is past the end of a region of %zu bytes; %s", at,
-                    found->extent, "stay inside it");
+    if (at > found->largest_size)
+        return FAIL(EFAULT, "offset %zu is past the end of a region of %zu bytes; stay inside it",
+                    at, found->largest_size);
     *target = (struct target){found, at};
     return 0;
 }
@@ -124,8 +126,10 @@ int region_find_range(struct target *target, const void *address, size_t size, u
 
     size_t limit = target->region->window[pe].size;
     if (!fits(target->at, size, limit))
-        return FAIL(EFAULT, "%zu bytes at offset %zu pass the end of PE %u's %zu bytes; %s", size,
-                    target->at, pe, limit, "stay inside the size that it allocated");
+        return FAIL(EFAULT,
+                    "%zu bytes at offset %zu pass the end of PE %u's %zu bytes; "
+                    "stay inside the size that it allocated",
+                    size, target->at, pe, limit);
     return 0;
 }
 
@@ -137,10 +141,11 @@ int region_translate_back(void **local, const void *remote, unsigned pe)
     struct region *region = region_at_offset((uintptr_t)remote - load_relaxed(&heap_address[pe]));
     if (!region || region->device)
         region = device_region_at(remote, pe);
-    if (!region || !load_relaxed(&region->reach) || !region_spans(region, remote, pe))
+    if (!region || !load_relaxed(&region->pe_limit) || !region_spans(region, remote, pe))
         return FAIL(remote ? EFAULT : EINVAL,
-                    "PE %u's address %p is in no live region shared with it; %s", pe, remote,
-                    "pass one that it uses itself");
+                    "PE %u's address %p is in no live region shared with it; "
+                    "pass one that it uses itself",
+                    pe, remote);
     *local = region->base + ((uintptr_t)remote - region->window[pe].address);
     return 0;
 }

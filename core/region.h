@@ -16,15 +16,15 @@ struct window {
 
 struct region {
     size_t offset, span; /* in the heap, guard page included */
-    size_t extent;       /* the largest member's size */
+    size_t largest_size; /* the largest member's size */
     struct team *team;
     struct fid_mr *registration;
     void *device; /* the CUDA context of a GPU's memory, whose heap range is only a name */
     struct region *next, *next_on_device; /* the first while it drains, or is spare */
     uint64_t mark; /* the operations that must finish before its release is announced */
     char *base;
-    _Atomic unsigned reach; /* the job's size, and 0 once released: one check covers both */
-    struct window window[]; /* by PE */
+    _Atomic unsigned pe_limit; /* the job's size, and 0 once released: one check covers both */
+    struct window window[];    /* by PE */
 };
 
 /* A checked place in some PE's copy of a region. That of an empty range may have no region. */
@@ -68,10 +68,18 @@ ALWAYS_INLINE struct region *region_at(const volatile void *address)
     return region_at_offset((uintptr_t)address - region_index.base);
 }
 
-/* Whether @region is live, @pe is a member, and @size bytes at @at lie within its copy. */
-ALWAYS_INLINE bool region_covers(const struct region *region, size_t at, size_t size, unsigned pe)
+/* Whether @size bytes at @address lie in @pe's copy of a live host region, and are not at its end.
+ */
+ALWAYS_INLINE bool is_target(struct target *target, const void *address, size_t size, unsigned pe)
 {
-    return pe < load_relaxed(&region->reach) && at < region->window[pe].size &&
+    struct region *region = region_at(address);
+
+    if (unlikely(!region))
+        return false;
+
+    size_t at = (size_t)((const char *)address - region->base);
+    *target = (struct target){region, at};
+    return pe < load_relaxed(&region->pe_limit) && at < region->window[pe].size &&
            size <= region->window[pe].size - at;
 }
 
@@ -79,7 +87,7 @@ ALWAYS_INLINE bool region_covers(const struct region *region, size_t at, size_t 
 static inline bool region_spans(const struct region *region, const void *address, unsigned pe)
 {
     return region->window[pe].address &&
-           (uintptr_t)address - region->window[pe].address <= region->extent;
+           (uintptr_t)address - region->window[pe].address <= region->largest_size;
 }
 
 /* Also looks among device regions, whose addresses are outside the heap. */

@@ -66,7 +66,7 @@ void release_count(unsigned owner, size_t offset, unsigned members)
 {
     /* Orders each member's last use of the region before the owner's reclaiming it. */
     if (atomic_fetch_add(&ledger_of(owner, offset)->releases, 1) + 1 == members)
-        page_push(&control_of(owner)->unheld_regions, owner, offset);
+        page_push(&control_of(owner)->released_by_all, owner, offset);
 }
 
 static void announce(const struct region *region)
@@ -92,16 +92,16 @@ static void announce_drained(void)
         announce(ready);
 }
 
-void releases_advance(bool thoroughly)
+void releases_advance(bool discard_now)
 {
     lock_take(&draining.lock);
     announce_drained();
-    for (size_t offset = page_take_all(&own_control()->unheld_regions), next; offset;
+    for (size_t offset = page_take_all(&own_control()->released_by_all), next; offset;
          offset = next) {
         next = page_after(offset);
         reclaim(region_at_offset(offset));
     }
-    if (thoroughly)
+    if (discard_now)
         discard_run();
     lock_drop(&draining.lock);
 }
@@ -119,11 +119,15 @@ int region_release(void *address, const struct team *team)
     bool starts_region = region && region->base == address;
 
     if (starts_region && team && team != region->team)
-        return FAIL(EINVAL, "these are not the members of the region at %p; %s", address,
-                    "pass the list that allocated it");
-    if (!starts_region || !atomic_exchange(&region->reach, 0))
-        return FAIL(EINVAL, "%p is not the start of a live region; %s", address,
-                    "release each address from rofi_alloc once");
+        return FAIL(EINVAL,
+                    "these are not the members of the region at %p; "
+                    "pass the list that allocated it",
+                    address);
+    if (!starts_region || !atomic_exchange(&region->pe_limit, 0))
+        return FAIL(EINVAL,
+                    "%p is not the start of a live region; "
+                    "release each address from rofi_alloc once",
+                    address);
 
     after_device_work();
     if (region->device)

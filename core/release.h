@@ -15,7 +15,7 @@ int region_release(void *address, const struct team *team);
 void release_count(unsigned owner, size_t offset, unsigned members);
 
 /* Announces and reclaims what is ready, never waiting for a peer. May keep a little for later. */
-void releases_advance(bool thoroughly);
+void releases_advance(bool discard_now);
 
 static inline void releases_settle(void)
 {

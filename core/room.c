@@ -114,10 +114,10 @@ size_t room_take_top(size_t size)
     return found;
 }
 
-size_t room_at_top(void)
+size_t room_above_regions(void)
 {
     lock_take(&room.lock);
-    size_t size = room.holes[room.count - 1].end - room.holes[room.count - 1].start;
+    size_t size = heap.size - room.holes[room.count - 1].start;
     lock_drop(&room.lock);
     return size;
 }

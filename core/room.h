@@ -17,4 +17,5 @@ size_t room_first_taken(void);
 
 /* Takes a range from the top for good; or NO_ROOM. */
 size_t room_take_top(size_t size);
-size_t room_at_top(void);
+/* What has been taken from the top, and what still can be. */
+size_t room_above_regions(void);

@@ -1,10 +1,9 @@
 #include "core/settings.h"
 
-#include <ctype.h>
+#include <locale.h>
 
 #define SPACES " \t\r\n"
 #define MIN_HEAP (16 * MIB)
-#define MAX_HEAP (8192 * GIB)
 #define MAX_SECONDS 1e6
 
 struct unit {
@@ -44,7 +43,7 @@ static double look_up(const struct unit *units, const char *text)
     return units->value;
 }
 
-static enum log_level parse_log_level(void)
+enum log_level settings_log_level(void)
 {
     static const struct unit levels[] = {{" off none 0 ", LOG_LEVEL_OFF},
                                          {" error errors ", LOG_LEVEL_ERROR},
@@ -55,32 +54,15 @@ static enum log_level parse_log_level(void)
     return text ? (enum log_level)look_up(levels, text) : LOG_LEVEL_ERROR;
 }
 
-enum log_level settings_log_level(void)
-{
-    enum log_level level = parse_log_level();
-
-    return level == LOG_LEVEL_UNKNOWN ? LOG_LEVEL_ERROR : level;
-}
-
-/* A decimal number and a unit, or -1. Not strtod(): the program's locale must not matter. */
+/* A number and a unit, or -1. The program's locale must not matter. */
 static double parse_quantity(const char *text, const struct unit *units)
 {
-    double number = 0, scale = 1;
-    bool fraction = false, digits = false;
+    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", NULL);
+    char *end;
+    double number = strtod_l(text, &end, plain), unit = look_up(units, end);
 
-    for (text += strspn(text, SPACES);; text++) {
-        if (*text == '.' && !fraction) {
-            fraction = true;
-            continue;
-        }
-        if (!isdigit((unsigned char)*text))
-            break;
-        number = number * 10 + (*text - '0');
-        scale *= fraction ? 10 : 1;
-        digits = true;
-    }
-    double unit = look_up(units, text);
-    return digits && unit > 0 ? number / scale * unit : -1;
+    freelocale(plain);
+    return end != text && unit > 0 ? number * unit : -1;
 }
 
 /* Where @least is 0, a time of 0 means never. */
@@ -112,7 +94,7 @@ static int load_heap_size(void)
     const char *text = variable("ROFI_HEAP_SIZE");
     double size = text ? parse_quantity(text, units) : 0;
 
-    if (text && !(size >= MIN_HEAP && size <= MAX_HEAP))
+    if (text && !(size >= MIN_HEAP && size <= LARGEST_HEAP))
         return FAIL(EINVAL, "ROFI_HEAP_SIZE is \"%.40s\"; give 16M to 8T, such as 4G or 512MiB",
                     text);
     settings.heap_size = (size_t)size;
@@ -186,7 +168,7 @@ int settings_load(const char *providers, const char *domains)
     int err;
 
     memset(&settings, 0, sizeof(settings));
-    if (parse_log_level() == LOG_LEVEL_UNKNOWN)
+    if (settings_log_level() == LOG_LEVEL_UNKNOWN)
         return FAIL(EINVAL, "ROFI_LOG is \"%.40s\"; give off, error or info", getenv("ROFI_LOG"));
     if ((err = load_providers(providers)) || (err = load_heap_size()) ||
         (err = load_time("ROFI_TIMEOUT", 300, 1, &settings.timeout)) ||

@@ -5,6 +5,7 @@
 
 #define NAME_LENGTH 64
 #define MAX_NAMES 16
+#define LARGEST_HEAP (8192 * GIB)
 
 struct names {
     unsigned count;

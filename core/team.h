@@ -29,12 +29,6 @@ void teams_stop(void);
 
 int team_look_up(struct team **team, const uint64_t *pes, uint64_t npes);
 
-static inline int team_find(struct team **team, const uint64_t *pes, uint64_t npes)
-{
-    *team = world;
-    return pes ? team_look_up(team, pes, npes) : 0;
-}
-
 /* The index of @pe among the members, or -1. */
 int team_index(const struct team *team, unsigned pe);
 

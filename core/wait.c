@@ -22,7 +22,7 @@ static void sleep_on_bell(struct wait *wait, int64_t waited)
         wait->listening = bell_listen(wait->bell);
         return;
     }
-    if (wait->unannounced)
+    if (wait->must_poll)
         time = MIN(time, MIN(waited / 16, LONGEST_NAP));
     if (job.networked)
         fabric_hand_over();

@@ -1,22 +1,17 @@
 /*
  * The one way to wait: spin briefly, then yield, then sleep on a bell.
- *
- *     for (struct wait wait = wait_for(bell, FOREVER); !done();)
- *         wait_step(&wait);
- *
  * No wait checks for dead peers: the lifeline ends the process.
  */
 #pragma once
 
-#include "core/job.h"
-#include "core/sync.h"
+#include "core/heap.h"
 
 #define WAIT_SPINS 256
 
 struct wait {
     struct bell *bell;
     int64_t patience;
-    bool unannounced; /* the change may come without the bell, so sleep only in naps */
+    bool must_poll; /* the change may come without the bell, so sleep only in naps */
     unsigned spins;
     uint32_t listening;    /* the bell's state, or 0 */
     int64_t start, active; /* when it began, and when it last had work to do */
@@ -39,6 +34,11 @@ static inline bool wait_step(struct wait *wait)
     cpu_relax();
     return true;
 }
+
+/* For what rings this PE's own bell. */
+#define WAIT_UNTIL(condition)                                                                      \
+    for (struct wait wait = wait_for(&own_control()->bell, FOREVER); !(condition);)                \
+    wait_step(&wait)
 
 /* Says that the call @name has waited long for @whom. */
 void report_long_wait(const char *name, const char *whom);

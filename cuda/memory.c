@@ -18,7 +18,8 @@ static int explain(int code, const char *what)
 
 int device_allocate(struct region *region, struct device_handle *handle)
 {
-    size_t size = align_up(region->extent + 1, BLOCK); /* the end's address is the region's too */
+    size_t size =
+        align_up(region->largest_size + 1, BLOCK); /* the end's address is the region's too */
     void *context;
     char *base;
     int code, err = driver_load();
@@ -59,8 +60,10 @@ int device_map(struct region *region, unsigned pe, const struct device_handle *h
         IN_CONTEXT(region->device,
                    cuIpcOpenMemHandle_v2(&mapped, *handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
     if (code)
-        return FAIL(ENOTSUP, "cannot map PE %u's device memory: %s; %s", pe, driver_error(code),
-                    "use GPUs that can reach each other, or set ROFI_PROVIDER=tcp");
+        return FAIL(ENOTSUP,
+                    "cannot map PE %u's device memory: %s; "
+                    "use GPUs that can reach each other, or set ROFI_PROVIDER=tcp",
+                    pe, driver_error(code));
     region->window[pe].mapped = mapped;
     return 0;
 }
@@ -103,7 +106,7 @@ struct region *device_region_at(const void *address, unsigned pe)
     lock_take(&regions.lock);
 
     struct region *region = regions.first;
-    while (region && !(load_relaxed(&region->reach) && region_spans(region, address, pe)))
+    while (region && !(load_relaxed(&region->pe_limit) && region_spans(region, address, pe)))
         region = region->next_on_device;
     lock_drop(&regions.lock);
     return region;

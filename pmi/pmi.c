@@ -10,8 +10,6 @@ struct launcher {
     const char *remedy; /* set if the launcher offers nothing that we can use */
 };
 
-static const char hex_digits[] = "0123456789abcdef";
-
 static const struct pmi_protocol *protocol; /* NULL with no launcher */
 static unsigned my_pe, job_size = 1, round_number;
 
@@ -115,24 +113,17 @@ int pmi_open(unsigned *pe, unsigned *npes)
 /* Hex, because launchers cut values at spaces and semicolons. */
 static void encode(char *text, const unsigned char *bytes, size_t size)
 {
-    for (size_t i = 0; i < size; i++) {
-        *text++ = hex_digits[bytes[i] >> 4];
-        *text++ = hex_digits[bytes[i] & 15];
-    }
     *text = '\0';
-}
-
-static int digit_value(char digit)
-{
-    return digit <= '9' ? digit - '0' : digit - 'a' + 10;
+    for (size_t i = 0; i < size; i++)
+        sprintf(text + 2 * i, "%02x", bytes[i]);
 }
 
 static bool decode(unsigned char *bytes, const char *text, size_t size)
 {
-    if (strlen(text) != 2 * size || text[strspn(text, hex_digits)])
+    if (strlen(text) != 2 * size || text[strspn(text, "0123456789abcdef")])
         return false;
     for (size_t i = 0; i < size; i++, text += 2)
-        bytes[i] = (unsigned char)(digit_value(text[0]) << 4 | digit_value(text[1]));
+        bytes[i] = (unsigned char)strtoul((char[]){text[0], text[1], '\0'}, NULL, 16);
     return true;
 }
 

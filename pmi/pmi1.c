@@ -5,12 +5,12 @@
 #include <stdarg.h>
 #include <sys/socket.h>
 
-#define LINE_SIZE 2048
+#define LONGEST_LINE 2048
 #define GETS_AT_ONCE 32 /* Their replies must fit in the socket's buffer. */
 
 static int fd;
 static FILE *replies;
-static char reply[LINE_SIZE], kvsname[256];
+static char reply[LONGEST_LINE], kvsname[256];
 static unsigned job_size;
 
 static int lost(void)
@@ -20,7 +20,7 @@ static int lost(void)
 
 PRINTF_LIKE(1) static int request(const char *format, ...)
 {
-    char text[LINE_SIZE];
+    char text[LONGEST_LINE];
     va_list arguments;
 
     va_start(arguments, format);
@@ -114,7 +114,7 @@ static int pmi1_publish(const char *key, const char *value)
 /* Asks for the values of up to @count PEs from @first in one write. */
 static int request_values(unsigned first, unsigned count)
 {
-    char text[LINE_SIZE], key[PMI_KEY_SIZE], *end = text;
+    char text[LONGEST_LINE], key[PMI_KEY_SIZE], *end = text;
 
     for (unsigned pe = first; pe < first + count && pe < job_size; pe++) {
         pmi_key(key, pe);

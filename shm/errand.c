@@ -51,9 +51,7 @@ bool errand_copy(char *to, const char *from, size_t size, unsigned pe)
 
     while (claim(errand))
         copy_part(to, from, size, front++);
-    for (struct wait wait = wait_for(&own_control()->bell, FOREVER);
-         load_acquire(&errand->helped) != parts - front;)
-        wait_step(&wait);
+    WAIT_UNTIL(load_acquire(&errand->helped) == parts - front);
     store_release(&errand->taken, false);
     return true;
 }

@@ -31,7 +31,7 @@ void audit_resources(void)
         job_fail("%s has no room for its buffers; raise `ulimit -v`", fabric_name());
 
     struct fid_mr *trial = NULL;
-    if (net.hardware && memory_register(&trial, room, PROVIDER_HEADROOM, FI_RECV))
+    if (net.is_verbs && memory_register(&trial, room, PROVIDER_HEADROOM, FI_RECV))
         job_fail("%s", error_cause());
     memory_deregister(trial);
     munmap(room, PROVIDER_HEADROOM);
@@ -52,20 +52,21 @@ static void audit_host(const struct peer *peer)
     }
     /* Without a socket to try, a PE that cannot be reached looks the same as a stopped one. */
     if (!err && !peer->listener.any.sa_family && !peer->connected)
-        log_error("%s has not connected to PE %u within ROFI_TIMEOUT; %s", fabric_name(), peer->pe,
-                  "unless that PE is stopped, check ROFI_DOMAIN and its `ulimit -l`");
+        log_error("%s has not connected to PE %u within ROFI_TIMEOUT; "
+                  "unless that PE is stopped, check ROFI_DOMAIN and its `ulimit -l`",
+                  fabric_name(), peer->pe);
     if (err && !net.closing)
-        job_fail("%s has had no answer from PE %u at %s for ROFI_TIMEOUT; %s", fabric_name(),
-                 peer->pe, ip_text(&peer->listener.any, text),
-                 "check the network, or set ROFI_DOMAIN to another interface");
+        job_fail("%s has had no answer from PE %u at %s for ROFI_TIMEOUT; "
+                 "check the network, or set ROFI_DOMAIN to another interface",
+                 fabric_name(), peer->pe, ip_text(&peer->listener.any, text));
 }
 
-/* On a stream, a read's data comes before the answer to any later batch. */
+/* On tcp, a read's data comes before the answer to any later batch. */
 static bool read_overtaken(const struct peer *peer)
 {
     const struct parcel *oldest = peer->transfers.first;
 
-    return net.stream && oldest && oldest->use.kind == RDMA_READ &&
+    return net.is_tcp && oldest && oldest->use.kind == RDMA_READ &&
            oldest->use.serial <= peer->acked;
 }
 
@@ -90,7 +91,7 @@ static void audit_peer(struct peer *peer)
     /* RDMA that waits for a lost acknowledgement holds up the ordered queue, so go round it. */
     if (peer->ordered.first && peer->ordered.first->use.needs_ack > peer->acked &&
         !peer->urgent.first && peer->backlog < 2 * PEER_BACKLOG) {
-        ((struct batch_header *)batch_open(peer, REPLIES)->data)->wants_ack = true;
+        header_of(batch_open(peer, REPLIES))->wants_ack = true;
         seal_replies(peer);
     }
     if (peer->silent_audits * SECOND > settings.timeout) {

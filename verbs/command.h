@@ -7,7 +7,7 @@ struct batch_header {
     uint64_t secret;
     uint64_t serial;   /* the sender's commands up to this number are here or in earlier batches */
     uint64_t acked;    /* the receiver's up to this number have been applied */
-    uint64_t writes;   /* on a stream, the RDMA writes that went before this batch */
+    uint64_t writes;   /* on tcp, the RDMA writes that went before this batch */
     uint32_t sequence; /* completions can come out of order */
     uint16_t from;
     uint16_t wants_ack;
@@ -18,8 +18,8 @@ enum command_kind {
     COMMAND_GET,     /* answered by a reply */
     COMMAND_ATOMIC,  /* the values follow, then the compare operands */
     COMMAND_REPLY,   /* the data for the oldest command that fetches */
-    COMMAND_PIECE,   /* a piece_header and the data follow */
-    COMMAND_LANDED,  /* a piece_header follows; the data was written to the offered place */
+    COMMAND_PIECE,   /* a piece_header follows, then the data, unless that went where it was offered
+                      */
     COMMAND_OFFER,   /* for the message that is on its way through a pipe; struct offer follows */
     COMMAND_CREDIT,  /* how much of a pipe has been read follows */
     COMMAND_RELEASE, /* of the region at the offset */
@@ -36,6 +36,11 @@ struct command {
 struct piece_header {
     uint64_t label, remaining, size;
 };
+
+static inline struct batch_header *header_of(struct parcel *batch)
+{
+    return (struct batch_header *)batch->data;
+}
 
 /* The most that can follow one command. */
 static inline size_t largest_payload(void)

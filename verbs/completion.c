@@ -24,7 +24,7 @@ static bool complete_up_to(const struct peer *peer, uint64_t mark)
            (!peer->transfers.first || peer->transfers.first->use.serial > mark);
 }
 
-static bool passed(struct peer *peer, uint64_t mark)
+static bool complete_or_ask(struct peer *peer, uint64_t mark)
 {
     if (complete_up_to(peer, mark))
         return true;
@@ -44,7 +44,8 @@ void complete_peer(struct peer *peer)
 {
     uint64_t mark = net.serial;
 
-    for (struct wait wait = wait_for(&own_control()->bell, FOREVER); !passed(peer, mark);) {
+    for (struct wait wait = wait_for(&own_control()->bell, FOREVER);
+         !complete_or_ask(peer, mark);) {
         lock_drop(&net.lock);
         wait_step(&wait);
         lock_take(&net.lock);
@@ -67,7 +68,7 @@ bool fabric_passed(uint64_t mark)
     for (unsigned i = net.busy.count; i--;) {
         struct peer *peer = net.busy.peer[i];
 
-        if (!passed(peer, mark)) {
+        if (!complete_or_ask(peer, mark)) {
             peer->awaited = true;
             all = false;
         } else if (complete_up_to(peer, net.serial)) {
@@ -83,6 +84,5 @@ void fabric_wait(void)
 {
     uint64_t mark = fabric_mark();
 
-    for (struct wait wait = wait_for(&own_control()->bell, FOREVER); !fabric_passed(mark);)
-        wait_step(&wait);
+    WAIT_UNTIL(fabric_passed(mark));
 }

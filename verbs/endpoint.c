@@ -78,8 +78,8 @@ static void learn_limits(void)
     const char *provider = net.info->fabric_attr->prov_name;
     size_t ordered = MIN(limits->max_order_waw_size, limits->max_order_raw_size);
 
-    net.hardware = strcmp(provider, "verbs;ofi_rxm") == 0;
-    net.stream = strcmp(provider, "tcp") == 0 || strcmp(provider, "net") == 0;
+    net.is_verbs = strcmp(provider, "verbs;ofi_rxm") == 0;
+    net.is_tcp = strcmp(provider, "tcp") == 0 || strcmp(provider, "net") == 0;
     net.largest_transfer = MIN(MIN(limits->max_msg_size, LONGEST_TRANSFER), ordered);
     net.small.capacity = SMALL_PARCEL;
     net.large.capacity = strchr(provider, ';') ? OTHER_BATCH : TCP_BATCH;
@@ -114,10 +114,10 @@ int fabric_open(const char *provider, bool one_host, struct fabric_address *addr
     net.active.peer = must_allocate(job.npes * sizeof(*net.peers));
     net.busy.peer = must_allocate(job.npes * sizeof(*net.peers));
     if (WITHOUT_SIGNALS(open_objects(address)) || pool_grow(&net.small))
-        return FAIL(EIO, "%s", error_cause());
+        return -EIO;
     for (int i = 0; i < RECEIVES; i++) {
         if (!net.large.spare && pool_grow(&net.large))
-            return FAIL(EIO, "%s", error_cause());
+            return -EIO;
         queue_push(&net.idle_receives, parcel_take(&net.large, NULL, RECEIVE));
     }
     return 0;

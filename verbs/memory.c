@@ -19,10 +19,12 @@ static int explain(size_t size, int err)
 {
     struct rlimit limit;
 
-    if (net.hardware && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
-        return FAIL(ENOMEM, "%s cannot pin another %zu KiB (%s), with `ulimit -l` at %zu KiB; %s",
+    if (net.is_verbs && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+        return FAIL(ENOMEM,
+                    "%s cannot pin another %zu KiB (%s), with `ulimit -l` at %zu KiB; "
+                    "raise that limit",
                     fabric_name(), align_up(size, KIB) / KIB, libfabric.strerror(-err),
-                    (size_t)limit.rlim_cur / KIB, "raise that limit");
+                    (size_t)limit.rlim_cur / KIB);
     return FAIL(ENOMEM, "%s cannot register %zu bytes (%s); ask for less", fabric_name(), size,
                 libfabric.strerror(-err));
 }
@@ -107,7 +109,7 @@ void pools_destroy(void)
     }
 }
 
-void stage(void *to, const void *from, size_t size)
+void copy_via_device(void *to, const void *from, size_t size)
 {
     for (struct slab *slab = slabs; slab && !slab->pinned_for_device; slab = slab->next) {
         device_pin(slab, slab->size, true);

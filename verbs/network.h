@@ -114,8 +114,8 @@ struct network {
     struct fid_ep *endpoint;
     struct fid_cq *completions;
     int fd; /* becomes readable when there is work; -1 if the provider has none */
-    bool hardware;
-    bool stream; /* one TCP connection carries all to a peer, and may be replaced without a word */
+    bool is_verbs;
+    bool is_tcp; /* one TCP connection carries all to a peer, and may be replaced without a word */
     size_t largest_transfer;
     struct pool small, large;
     size_t parcel_bytes; /* in use */
@@ -169,7 +169,7 @@ int pool_grow(struct pool *pool);
 void pools_destroy(void);
 
 /* Copies between a parcel and device memory, with the parcels pinned for the GPU. */
-void stage(void *to, const void *from, size_t size);
+void copy_via_device(void *to, const void *from, size_t size);
 
 /* Counts against @peer's backlog until it is given back. Null stands for no peer. */
 struct parcel *parcel_take(struct pool *pool, struct peer *peer, enum parcel_kind kind);

@@ -37,21 +37,21 @@ ALWAYS_INLINE void expect_reply(struct peer *peer, char *to, size_t size, bool t
     *fetch_at(peer, peer->fetches_started++) =
         (struct fetch){to, size, next_serial(peer), to_device};
     peer->backlog += size + FETCH_COST;
-    ((struct batch_header *)peer->batch->data)->wants_ack = true;
+    header_of(peer->batch)->wants_ack = true;
 }
 
 ALWAYS_INLINE void put_by_commands(struct peer *peer, size_t offset, const char *from, size_t size,
                                    bool from_device)
 {
     for (size_t done = 0, part; done < size; done += part) {
-        make_room(peer);
+        heed_backlog(peer);
         part = next_part(peer, size - done, 0);
         /* The last command must hold the whole tail. */
         if (part < size - done && size - done - part < 8)
             part -= 8;
 
         struct command put = {COMMAND_PUT, .size = (uint32_t)part, .where = offset + done};
-        (from_device ? stage : copy_bytes)(add_write(peer, put, part), from + done, part);
+        (from_device ? copy_via_device : copy_bytes)(add_write(peer, put, part), from + done, part);
     }
 }
 
@@ -61,10 +61,10 @@ static NOINLINE size_t put_by_rdma(struct peer *peer, const struct window *windo
 {
     size_t tail = tail_size(at, size), body = size - tail;
 
-    make_room(peer);
+    heed_backlog(peer);
     if (body && !transfer_start(RDMA_WRITE, window, at, from, body, peer))
         return 0;
-    if (net.hardware && transfer_start(RDMA_WRITE, window, at + body, from + body, tail, peer))
+    if (net.is_verbs && transfer_start(RDMA_WRITE, window, at + body, from + body, tail, peer))
         return size;
     return body;
 }
@@ -75,7 +75,7 @@ ALWAYS_INLINE void add_put(struct peer *peer, struct target target, char *from, 
     const struct region *region = target.region;
     size_t done = 0;
 
-    if ((net.hardware || size > COMMAND_PUT_LIMIT) && !from_device && !region->device)
+    if ((net.is_verbs || size > COMMAND_PUT_LIMIT) && !from_device && !region->device)
         done = put_by_rdma(peer, &region->window[peer->pe], target.at, from, size);
     put_by_commands(peer, offset_of(target) + done, from + done, size - done, from_device);
 }
@@ -83,16 +83,16 @@ ALWAYS_INLINE void add_put(struct peer *peer, struct target target, char *from, 
 void fabric_put(struct target target, char *from, size_t size, unsigned pe, bool blocks)
 {
     bool from_device = is_device_memory(from);
-    struct visit visit = arrive(pe);
+    struct visit visit = visit_begin(pe);
 
     add_put(visit.peer, target, from, size, from_device);
-    leave(visit, size, blocks);
+    visit_end(visit, size, blocks);
 }
 
 static void get_by_commands(struct peer *peer, size_t offset, char *to, size_t size, bool to_device)
 {
     for (size_t done = 0, part; done < size; done += part) {
-        make_room(peer);
+        heed_backlog(peer);
         part = MIN(size - done, largest_payload());
 
         struct command get = {COMMAND_GET, .size = (uint32_t)part, .where = offset + done};
@@ -108,12 +108,12 @@ void fabric_get(struct target target, char *to, size_t size, unsigned pe, bool b
     if (to_device) /* so that the stream is made on the caller's device, not by the thread */
         device_finish();
 
-    struct visit visit = arrive(pe);
-    make_room(visit.peer);
-    if ((!net.hardware && size <= COMMAND_GET_LIMIT) || to_device || target.region->device ||
+    struct visit visit = visit_begin(pe);
+    heed_backlog(visit.peer);
+    if ((!net.is_verbs && size <= COMMAND_GET_LIMIT) || to_device || target.region->device ||
         !transfer_start(RDMA_READ, &target.region->window[pe], target.at, to, size, visit.peer))
         get_by_commands(visit.peer, offset_of(target), to, size, to_device);
-    leave(visit, size, blocks);
+    visit_end(visit, size, blocks);
 }
 
 /* Returns how many bytes it covers. */
@@ -124,7 +124,7 @@ static size_t add_atomic(struct peer *peer, struct target target, const struct a
 
     for (size_t done = 0, part; done < size; done += part) {
         part = MIN(size - done, UNSPLIT_SIZE);
-        make_room(peer);
+        heed_backlog(peer);
 
         struct command command = {COMMAND_ATOMIC,         (uint8_t)atomic->type,
                                   (uint8_t)atomic->op,    atomic->result != NULL,
@@ -142,32 +142,32 @@ static size_t add_atomic(struct peer *peer, struct target target, const struct a
 
 void fabric_atomic(struct target target, struct atomic atomic, unsigned pe)
 {
-    struct visit visit = arrive(pe);
+    struct visit visit = visit_begin(pe);
 
-    leave(visit, add_atomic(visit.peer, target, &atomic), false);
+    visit_end(visit, add_atomic(visit.peer, target, &atomic), false);
 }
 
 void fabric_put_signal(struct target data, char *from, size_t size, struct target word,
                        struct atomic update, unsigned pe)
 {
     bool from_device = is_device_memory(from);
-    struct visit visit = arrive(pe);
+    struct visit visit = visit_begin(pe);
 
     if (size)
         add_put(visit.peer, data, from, size, from_device);
     add_atomic(visit.peer, word, &update);
-    leave(visit, size, false);
+    visit_end(visit, size, false);
 }
 
 void fabric_flush_peer(unsigned pe)
 {
-    leave(arrive(pe), 0, true);
+    visit_end(visit_begin(pe), 0, true);
 }
 
 void fabric_announce_release(unsigned pe, size_t offset)
 {
-    struct visit visit = arrive(pe);
+    struct visit visit = visit_begin(pe);
 
     add_write(visit.peer, (struct command){COMMAND_RELEASE, .where = offset}, 0);
-    leave(visit, 0, false);
+    visit_end(visit, 0, false);
 }

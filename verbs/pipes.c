@@ -5,8 +5,7 @@ static void add_piece(struct peer *peer, const struct pipe *pipe, const struct p
 {
     struct piece_header header = {piece->label, piece->remaining, piece->size};
     size_t size = piece->data ? piece->size : 0;
-    struct command command = {size == piece->size ? COMMAND_PIECE : COMMAND_LANDED,
-                              .size = (uint32_t)size, .where = pipe->tag};
+    struct command command = {COMMAND_PIECE, .size = (uint32_t)size, .where = pipe->tag};
     char *payload = command_add(peer, BATCH, command, sizeof(header) + size);
 
     memcpy(payload, &header, sizeof(header));
@@ -36,11 +35,11 @@ static NOINLINE bool land(struct peer *peer, struct pipe *pipe, struct piece pie
 
 void fabric_send(struct pipe *pipe, const struct piece *piece)
 {
-    struct visit visit = arrive(pipe->pe);
+    struct visit visit = visit_begin(pipe->pe);
     struct piece rest = *piece;
 
     do {
-        make_room(visit.peer);
+        heed_backlog(visit.peer);
         if (rest.size > net.large.capacity / 2 && piece->remaining > net.large.capacity &&
             land(visit.peer, pipe, rest))
             break;
@@ -57,13 +56,13 @@ void fabric_send(struct pipe *pipe, const struct piece *piece)
         visit.peer->last_command = next_serial(visit.peer);
     else
         visit.peer->last_piece = ++net.serial;
-    leave(visit, piece->remaining, false);
+    visit_end(visit, piece->remaining, false);
 }
 
 /* Not where registering means pinning, which costs as much as the copies that it would save. */
 void fabric_offer(struct pipe *pipe, char *to, size_t size)
 {
-    struct visit visit = arrive(pipe->pe);
+    struct visit visit = visit_begin(pipe->pe);
 
     if (!(net.info->domain_attr->mr_mode & (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED)) &&
         memory_register(&pipe->landing, to, size, FI_REMOTE_WRITE) == 0) {
@@ -72,15 +71,15 @@ void fabric_offer(struct pipe *pipe, char *to, size_t size)
 
         memcpy(command_add(visit.peer, BATCH, command, sizeof(offer)), &offer, sizeof(offer));
     }
-    leave(visit, size, false);
+    visit_end(visit, size, false);
 }
 
 void fabric_grant(unsigned pe, uint64_t tag, uint64_t read)
 {
-    struct visit visit = arrive(pe);
+    struct visit visit = visit_begin(pe);
     struct command credit = {COMMAND_CREDIT, .where = tag};
 
     memcpy(command_add(visit.peer, BATCH, credit, sizeof(read)), &read, sizeof(read));
     visit.peer->last_piece = ++net.serial;
-    leave(visit, 0, false);
+    visit_end(visit, 0, false);
 }

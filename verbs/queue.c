@@ -7,11 +7,6 @@
 #define COMPLETIONS_AT_ONCE 32
 #define EXPLANATION_TIME (2 * SECOND)
 
-static struct batch_header *header_of(struct parcel *batch)
-{
-    return (struct batch_header *)batch->data;
-}
-
 void enqueue(struct peer *peer, struct parcel *parcel)
 {
     queue_push(parcel->use.kind == REPLIES ? &peer->urgent : &peer->ordered, parcel);
@@ -81,7 +76,7 @@ static void lose(const struct parcel *parcel, int err)
 /* A completion would wake the progress thread for nothing. Audits notice a loss without one. */
 static bool is_injected(const struct parcel *parcel)
 {
-    return net.stream && (parcel->use.kind == BATCH || parcel->use.kind == REPLIES) &&
+    return net.is_tcp && (parcel->use.kind == BATCH || parcel->use.kind == REPLIES) &&
            parcel->use.size <= net.info->tx_attr->inject_size;
 }
 
@@ -102,8 +97,8 @@ static ssize_t post(struct peer *peer, struct parcel *parcel)
             return fi_readmsg(net.endpoint, &transfer, FI_COMPLETION);
 
         ssize_t err = fi_writemsg(net.endpoint, &transfer,
-                                  FI_COMPLETION | (net.stream ? FI_REMOTE_CQ_DATA : 0));
-        peer->writes_sent += net.stream && !err;
+                                  FI_COMPLETION | (net.is_tcp ? FI_REMOTE_CQ_DATA : 0));
+        peer->writes_sent += net.is_tcp && !err;
         return err;
     }
     header_of(parcel)->acked = peer->applied;
@@ -196,7 +191,7 @@ static void read_failure(void)
     struct parcel *parcel = failure.op_context;
     if (parcel && parcel->use.kind == RECEIVE)
         queue_push(&net.idle_receives, parcel);
-    else if (parcel || net.hardware)
+    else if (parcel || net.is_verbs)
         lose(parcel, failure.err);
 }
 

@@ -36,8 +36,6 @@ static size_t payload_size(const struct command *command)
         return command->op < OP_COUNT ? (size_t)command->size * operand_count(command->op) : 0;
     case COMMAND_PIECE:
         return sizeof(struct piece_header) + command->size;
-    case COMMAND_LANDED:
-        return sizeof(struct piece_header);
     case COMMAND_OFFER:
         return sizeof(struct offer);
     case COMMAND_CREDIT:
@@ -57,7 +55,7 @@ static bool run_transfer(struct peer *peer, const struct command *command, const
 
     char *to = put ? memory : add_reply(peer, command->size);
     if (unlikely(on_device))
-        stage(to, put ? payload : memory, command->size);
+        copy_via_device(to, put ? payload : memory, command->size);
     else if (put)
         apply_put(to, payload, command->size);
     else
@@ -94,7 +92,7 @@ static bool run_reply(struct peer *peer, const struct command *command, const ch
         return false;
 
     const struct fetch *fetch = fetch_at(peer, peer->fetches_done++);
-    (fetch->to_device ? stage : copy_bytes)(fetch->to, payload, fetch->size);
+    (fetch->to_device ? copy_via_device : copy_bytes)(fetch->to, payload, fetch->size);
     peer->backlog -= command->size + FETCH_COST;
     return true;
 }
@@ -105,12 +103,12 @@ static bool run_piece(struct peer *peer, const struct command *command, const ch
 
     memcpy(&header, payload, sizeof(header));
     if (header.remaining < header.size || header.remaining > LONGEST_MESSAGE ||
-        (command->kind == COMMAND_PIECE && header.size != command->size))
+        (command->size && header.size != command->size))
         return false;
+
+    const char *data = header.size == command->size ? payload + sizeof(header) : NULL;
     pipe_deliver(peer->pe, command->where,
-                 &(struct piece){header.label, header.remaining,
-                                 command->kind == COMMAND_PIECE ? payload + sizeof(header) : NULL,
-                                 header.size});
+                 &(struct piece){header.label, header.remaining, data, header.size});
     return true;
 }
 
@@ -135,13 +133,12 @@ static bool run(struct peer *peer, const struct command *command, const char *pa
     case COMMAND_REPLY:
         return run_reply(peer, command, payload);
     case COMMAND_PIECE:
-    case COMMAND_LANDED:
         return run_piece(peer, command, payload);
     case COMMAND_OFFER:
         memcpy(&pipe_get(peer->pe, command->where)->offer, payload, sizeof(struct offer));
         return true;
     case COMMAND_CREDIT:
-        pipe_grant(peer->pe, command->where, *(const uint64_t *)payload);
+        store_relaxed(&pipe_get(peer->pe, command->where)->network_credit, *(uint64_t *)payload);
         return true;
     case COMMAND_RELEASE:
         return run_release(peer, command);
@@ -180,7 +177,7 @@ bool batch_apply(struct peer *peer, const char *batch, size_t size)
 static struct parcel *take_next(struct peer *peer)
 {
     for (struct parcel **link = &peer->early, *parcel; (parcel = *link); link = &parcel->next) {
-        const struct batch_header *header = (const struct batch_header *)parcel->data;
+        const struct batch_header *header = header_of(parcel);
 
         if (header->sequence == peer->batches_applied && header->writes <= peer->writes_landed) {
             *link = parcel->next;
@@ -210,7 +207,7 @@ void write_arrived(uint64_t from)
 
 void batch_arrived(struct parcel *parcel)
 {
-    const struct batch_header *header = (const struct batch_header *)parcel->data;
+    const struct batch_header *header = header_of(parcel);
 
     if (parcel->use.size < sizeof(*header) || header->secret != job.secret ||
         header->from >= job.npes || !net.peers[header->from]) {

@@ -1,7 +1,7 @@
 /* The RDMA lane. */
 #include "verbs/network.h"
 
-#define STREAM_PART (512 * KIB) /* tcp moves a long transfer faster in parts of this size */
+#define TCP_PART (512 * KIB) /* tcp moves a long transfer faster in parts of this size */
 
 static void issue(struct peer *peer, struct parcel *parcel, uint64_t remote, uint64_t key,
                   size_t size)
@@ -17,7 +17,7 @@ static void issue(struct peer *peer, struct parcel *parcel, uint64_t remote, uin
     peer->transfers.last = parcel;
     if (use->kind == RDMA_READ) {
         peer->last_read = use->serial;
-    } else if (net.hardware) {
+    } else if (net.is_verbs) {
         peer->last_write = use->serial;
         peer->probe_address = remote;
         peer->probe_key = key;
@@ -28,11 +28,9 @@ static void issue(struct peer *peer, struct parcel *parcel, uint64_t remote, uin
 /* The registration of the region that holds the caller's buffer, or null. */
 static struct fid_mr *registration_of(const char *local, size_t size)
 {
-    const struct region *region = region_at(local);
+    struct target own;
 
-    return region && region_covers(region, (size_t)(local - region->base), size, job.pe)
-               ? region->registration
-               : NULL;
+    return is_target(&own, local, size, job.pe) ? own.region->registration : NULL;
 }
 
 bool transfer_start(enum parcel_kind kind, const struct window *window, size_t at, char *local,
@@ -56,7 +54,7 @@ bool transfer_start(enum parcel_kind kind, const struct window *window, size_t a
         struct pool *pool = copied && size > SMALL_PARCEL ? &net.large : &net.small;
         struct parcel *parcel = parcel_take(pool, peer, kind);
 
-        part = MIN(size - done, net.stream && size > MIB ? STREAM_PART : net.largest_transfer);
+        part = MIN(size - done, net.is_tcp && size > MIB ? TCP_PART : net.largest_transfer);
         parcel->use.needs_ack = peer->last_command;
         if (!copied) {
             parcel->use.local = local + done;

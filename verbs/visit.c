@@ -5,7 +5,7 @@
 #define STREAM_GAP (2 * MICROSECOND) /* commands closer together than this share batches */
 #define INTERRUPTED_GAP (60 * MICROSECOND)
 
-void wait_for_room(struct peer *peer)
+void wait_for_backlog(struct peer *peer)
 {
     for (struct wait wait = wait_for(&own_control()->bell, FOREVER); is_backed_up(peer);) {
         progress_soon();

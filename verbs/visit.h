@@ -1,4 +1,4 @@
-/* How a call adds commands for a peer: arrive(), then make_room() before each, then leave(). */
+/* How a call adds commands for a peer: it begins a visit, heeds the backlog, and ends it. */
 #pragma once
 
 #include "verbs/command.h"
@@ -17,18 +17,18 @@ ALWAYS_INLINE bool is_backed_up(const struct peer *peer)
 }
 
 /* Lets go of the lock until the peer has taken some of what is queued for it. */
-void wait_for_room(struct peer *peer);
+void wait_for_backlog(struct peer *peer);
 
 /* A lone command leaves at once; a stream waits for a full batch, a poll, or the thread. */
 void send_if_due(struct peer *peer, bool large);
 
-ALWAYS_INLINE void make_room(struct peer *peer)
+ALWAYS_INLINE void heed_backlog(struct peer *peer)
 {
     if (unlikely(is_backed_up(peer)))
-        wait_for_room(peer);
+        wait_for_backlog(peer);
 }
 
-ALWAYS_INLINE struct visit arrive(unsigned pe)
+ALWAYS_INLINE struct visit visit_begin(unsigned pe)
 {
     struct peer *peer = net.peers[pe];
 
@@ -36,7 +36,7 @@ ALWAYS_INLINE struct visit arrive(unsigned pe)
     return (struct visit){peer, peer->batch != NULL};
 }
 
-ALWAYS_INLINE void leave(struct visit visit, size_t size, bool blocks)
+ALWAYS_INLINE void visit_end(struct visit visit, size_t size, bool blocks)
 {
     bool large = size > net.large.capacity / 2;
 

@@ -38,12 +38,6 @@ struct pipe *__wrap_pipe_get(unsigned pe, uint64_t tag)
     return &pipe;
 }
 
-void __wrap_pipe_grant(unsigned from, uint64_t tag, uint64_t read)
-{
-    (void)tag, (void)read;
-    assert(from == SENDER);
-}
-
 void __wrap_release_count(unsigned owner, size_t offset, unsigned members)
 {
     assert(owner == job.pe && offset == shared->offset && members == 2);
@@ -63,7 +57,7 @@ static struct region *share_with(unsigned pe)
     region->span = 2 * heap.page;
     region->offset = room_take(region->span, heap.page, 0);
     region->base = heap.base + region->offset;
-    region->extent = heap.page;
+    region->largest_size = heap.page;
     region->window[job.pe] = (struct window){region->base, OWN_SIZE, (uintptr_t)region->base, 0};
     region->window[pe] = (struct window){.size = heap.page, .address = (uintptr_t)region->base};
     team_look_up(&region->team, (uint64_t[]){job.pe, pe}, 2);
