@@ -1,4 +1,4 @@
-/* This PE's place in the job. Set by rofi_init() and only read after it. */
+/* This PE's place in the job. Only starting and finishing change it. */
 #pragma once
 
 #include "core/error.h"
@@ -11,9 +11,10 @@ enum job_state { JOB_UNSTARTED, JOB_STARTING, JOB_RUNNING, JOB_FINISHED, JOB_FOR
 struct job {
     enum job_state state;
     unsigned pe, npes;
-    bool networked;  /* some PEs are reached through the network */
-    bool crowded;    /* this host has more PEs than they have cores */
-    uint64_t secret; /* known to the job's PEs alone; proves who a connection is from */
+    bool networked;       /* some PEs are reached through the network */
+    bool crowded;         /* this host has more PEs than they have cores */
+    _Atomic bool closing; /* every PE has finished, so peers may hang up */
+    uint64_t secret;      /* known to the job's PEs alone; proves who a connection is from */
 };
 
 INTERNAL struct job job;

@@ -1,7 +1,7 @@
 #include "core/lifeline.h"
 
-#include "core/job.h"
 #include "core/settings.h"
+#include "core/wait.h"
 
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -124,6 +124,8 @@ static void *watch(void *unused)
     }
     tell(PREVIOUS, (struct notice){.news = FINISHED});
     tell(NEXT, (struct notice){.news = FINISHED});
+    job.closing = true;
+    bell_ring(&own_control()->bell);
     return unused;
 }
 
@@ -145,6 +147,7 @@ static void stop_watching(void)
 void lifeline_finish(void)
 {
     pass_token();
+    WAIT_UNTIL(job.closing || !ring.watching); /* serves the others faster than a thread would */
     stop_watching();
 }
 

@@ -55,7 +55,7 @@ static void audit_host(const struct peer *peer)
         log_error("%s has not connected to PE %u within ROFI_TIMEOUT; "
                   "unless that PE is stopped, check ROFI_DOMAIN and its `ulimit -l`",
                   fabric_name(), peer->pe);
-    if (err && !net.closing)
+    if (err && !job.closing)
         job_fail("%s has had no answer from PE %u at %s for ROFI_TIMEOUT; "
                  "check the network, or set ROFI_DOMAIN to another interface",
                  fabric_name(), peer->pe, ip_text(&peer->listener.any, text));
@@ -102,7 +102,7 @@ static void audit_peer(struct peer *peer)
 
 void audit(void)
 {
-    for (unsigned pe = 0; pe < job.npes && !net.closing; pe++) {
+    for (unsigned pe = 0; pe < job.npes && !job.closing; pe++) {
         if (net.peers[pe])
             audit_peer(net.peers[pe]);
     }

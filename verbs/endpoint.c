@@ -165,7 +165,7 @@ void fabric_close(void)
      * Before 2.6, rxm can repost an unread message to the connection that it has just freed, and
      * crash. Peers may still be sending, so there the process's exit does the closing.
      */
-    if (net.closing && strstr(net.info->fabric_attr->prov_name, "ofi_rxm") &&
+    if (job.closing && strstr(net.info->fabric_attr->prov_name, "ofi_rxm") &&
         libfabric.version() < FI_VERSION(2, 6))
         return;
     CLOSE(net.endpoint);

@@ -124,8 +124,7 @@ struct network {
     struct roster busy;   /* with operations under way */
     struct queue idle_receives;
     uint64_t serial;
-    uint64_t turns;       /* polls and arrivals: a command after either is not part of a stream */
-    _Atomic bool closing; /* every PE has finished, so peers may hang up */
+    uint64_t turns; /* polls and arrivals: a command after either is not part of a stream */
 };
 
 INTERNAL struct network net;

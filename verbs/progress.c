@@ -157,7 +157,7 @@ static void *run(void *unused)
             lock_take(&net.lock);
             audit();
             /* Woken all the time for nothing: a connection that the provider cannot accept. */
-            if (idle_wakes > RESTLESS && !net.closing)
+            if (idle_wakes > RESTLESS && !job.closing)
                 audit_resources();
             lock_drop(&net.lock);
             audited = now();
@@ -196,7 +196,7 @@ void fabric_stop(void)
 {
     if (!atomic_exchange(&progress.running, false))
         return;
-    net.closing = true;
+    job.closing = true;
     end_lease();
     pthread_join(progress.thread, NULL);
     close(progress.timer);

@@ -63,9 +63,9 @@ void ask_for_ack(struct peer *peer)
 /* Mostly the peer has died, aborted or finished, and the lifeline is about to say so. */
 static void lose(const struct parcel *parcel, int err)
 {
-    for (int64_t end = now() + EXPLANATION_TIME; !net.closing && now() < end;)
+    for (int64_t end = now() + EXPLANATION_TIME; !job.closing && now() < end;)
         poll(NULL, 0, 1);
-    if (net.closing)
+    if (job.closing)
         return;
     if (!parcel)
         job_fail("%s has failed: %s", fabric_name(), libfabric.strerror(err));
