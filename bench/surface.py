@@ -13,7 +13,7 @@ OPERATIONS = """min max sum prod lor land bor band lxor bxor read cswap cswap_ne
 QUERIES = """get_id get_size get_provider last_error get_remote_addr get_local_addr ptr wait test
     flush wait_until probe has_atomics query_atomic query_fetch_atomic query_compare_atomic""".split()
 COLLECTIVES = "allreduce", "broadcast", "allgather"
-SMALL_SIZES = 1, 3, 13, 100, 257, 1000, 4 * KIB + 1, 16 * KIB + 1, 64 * KIB + 1
+SMALL_SIZES = 1, 3, 13, 100, 257, 1000, 4 * KIB + 1, 16 * KIB + 1, 40000, 64 * KIB + 1
 LARGE_SIZES = 256 * KIB + 3, MIB + 1, 4 * MIB + 1, 32 * MIB + 1, 256 * MIB
 
 Cases = Iterator[tuple[str, str]]  # a row's name, and its case

@@ -86,7 +86,7 @@ void fabric_put(struct target target, char *from, size_t size, unsigned pe, bool
     struct visit visit = visit_begin(pe);
 
     add_put(visit.peer, target, from, size, from_device);
-    visit_end(visit, size, blocks);
+    visit_end(visit, blocks);
 }
 
 static void get_by_commands(struct peer *peer, size_t offset, char *to, size_t size, bool to_device)
@@ -113,11 +113,10 @@ void fabric_get(struct target target, char *to, size_t size, unsigned pe, bool b
     if ((!net.is_verbs && size <= COMMAND_GET_LIMIT) || to_device || target.region->device ||
         !transfer_start(RDMA_READ, &target.region->window[pe], target.at, to, size, visit.peer))
         get_by_commands(visit.peer, offset_of(target), to, size, to_device);
-    visit_end(visit, size, blocks);
+    visit_end(visit, blocks);
 }
 
-/* Returns how many bytes it covers. */
-static size_t add_atomic(struct peer *peer, struct target target, const struct atomic *atomic)
+static void add_atomic(struct peer *peer, struct target target, const struct atomic *atomic)
 {
     size_t size = atomic->count * datatypes[atomic->type].size;
     unsigned operands = operand_count(atomic->op);
@@ -137,14 +136,14 @@ static size_t add_atomic(struct peer *peer, struct target target, const struct a
         if (atomic->result)
             expect_reply(peer, atomic->result + done, part, false);
     }
-    return size;
 }
 
 void fabric_atomic(struct target target, struct atomic atomic, unsigned pe)
 {
     struct visit visit = visit_begin(pe);
 
-    visit_end(visit, add_atomic(visit.peer, target, &atomic), false);
+    add_atomic(visit.peer, target, &atomic);
+    visit_end(visit, false);
 }
 
 void fabric_put_signal(struct target data, char *from, size_t size, struct target word,
@@ -156,12 +155,12 @@ void fabric_put_signal(struct target data, char *from, size_t size, struct targe
     if (size)
         add_put(visit.peer, data, from, size, from_device);
     add_atomic(visit.peer, word, &update);
-    visit_end(visit, size, false);
+    visit_end(visit, false);
 }
 
 void fabric_flush_peer(unsigned pe)
 {
-    visit_end(visit_begin(pe), 0, true);
+    visit_end(visit_begin(pe), true);
 }
 
 void fabric_announce_release(unsigned pe, size_t offset)
@@ -169,5 +168,5 @@ void fabric_announce_release(unsigned pe, size_t offset)
     struct visit visit = visit_begin(pe);
 
     add_write(visit.peer, (struct command){COMMAND_RELEASE, .where = offset}, 0);
-    visit_end(visit, 0, false);
+    visit_end(visit, false);
 }

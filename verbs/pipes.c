@@ -56,7 +56,7 @@ void fabric_send(struct pipe *pipe, const struct piece *piece)
         visit.peer->last_command = next_serial(visit.peer);
     else
         visit.peer->last_piece = ++net.serial;
-    visit_end(visit, piece->remaining, false);
+    visit_end(visit, false);
 }
 
 /* Not where registering means pinning, which costs as much as the copies that it would save. */
@@ -71,7 +71,7 @@ void fabric_offer(struct pipe *pipe, char *to, size_t size)
 
         memcpy(command_add(visit.peer, BATCH, command, sizeof(offer)), &offer, sizeof(offer));
     }
-    visit_end(visit, size, false);
+    visit_end(visit, false);
 }
 
 void fabric_grant(unsigned pe, uint64_t tag, uint64_t read)
@@ -81,5 +81,5 @@ void fabric_grant(unsigned pe, uint64_t tag, uint64_t read)
 
     memcpy(command_add(visit.peer, BATCH, credit, sizeof(read)), &read, sizeof(read));
     visit.peer->last_piece = ++net.serial;
-    visit_end(visit, 0, false);
+    visit_end(visit, false);
 }

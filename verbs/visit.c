@@ -25,10 +25,10 @@ static bool is_lone(const struct peer *peer)
            now() - peer->sent_at > (interrupted ? INTERRUPTED_GAP : STREAM_GAP);
 }
 
-void send_if_due(struct peer *peer, bool large)
+void send_if_due(struct peer *peer)
 {
     post_queued(peer);
-    if (peer->batch && !peer->ordered.first && (large || is_lone(peer))) {
+    if (peer->batch && !peer->ordered.first && is_lone(peer)) {
         if (peer->awaited)
             ask_for_ack(peer);
         seal_batch(peer);

@@ -20,7 +20,7 @@ ALWAYS_INLINE bool is_backed_up(const struct peer *peer)
 void wait_for_backlog(struct peer *peer);
 
 /* A lone command leaves at once; a stream waits for a full batch, a poll, or the thread. */
-void send_if_due(struct peer *peer, bool large);
+void send_if_due(struct peer *peer);
 
 ALWAYS_INLINE void heed_backlog(struct peer *peer)
 {
@@ -36,14 +36,12 @@ ALWAYS_INLINE struct visit visit_begin(unsigned pe)
     return (struct visit){peer, peer->batch != NULL};
 }
 
-ALWAYS_INLINE void visit_end(struct visit visit, size_t size, bool blocks)
+ALWAYS_INLINE void visit_end(struct visit visit, bool blocks)
 {
-    bool large = size > net.large.capacity / 2;
-
     if (blocks)
         complete_peer(visit.peer);
-    else if (!visit.streaming || large || visit.peer->ordered.first)
-        send_if_due(visit.peer, large);
+    else if (!visit.streaming || visit.peer->ordered.first)
+        send_if_due(visit.peer);
     lock_drop(&net.lock);
 }
 
