@@ -64,9 +64,11 @@ static UNINSTRUMENTED bits swap_wide_if(bits *target, bits expected, bits desire
 }
 
 /* May be torn, which the swap that follows finds out. */
-static UNINSTRUMENTED bits guess(const volatile bits *target)
+static bits guess(const void *target)
 {
-    return *target;
+    const _Atomic uint64_t *half = target;
+
+    return (bits)load_relaxed(&half[1]) << 64 | load_relaxed(&half[0]);
 }
 
 /* Returns what was there. */
@@ -128,7 +130,7 @@ ALWAYS_INLINE bits update_element(char *target, const struct atomic *atomic, bit
         return load_bits(target, size);
     }
 
-    bits old = size == sizeof(bits) ? guess((bits *)target) : load_bits(target, size), seen;
+    bits old = size == sizeof(bits) ? guess(target) : load_bits(target, size), seen;
     while ((seen = swap_if(target, old, updated(atomic, old, value, compare), size)) != old)
         old = seen;
     return old;

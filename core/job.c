@@ -2,21 +2,13 @@
 
 struct job job;
 
-static void *must_exist(void *memory, size_t size)
+void *must_allocate(size_t size)
 {
+    void *memory = calloc(1, size);
+
     if (!memory)
         job_fail("out of memory for %zu bytes of bookkeeping", size);
     return memory;
-}
-
-void *must_allocate(size_t size)
-{
-    return must_exist(calloc(1, size), size);
-}
-
-void *must_grow(void *memory, size_t size)
-{
-    return must_exist(realloc(memory, size), size);
 }
 
 int thread_start(pthread_t *thread, void *(*run)(void *), const char *name)

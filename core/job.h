@@ -24,7 +24,6 @@ PRINTF_LIKE(1) _Noreturn void job_fail(const char *format, ...);
 
 /* Zeroed memory for bookkeeping that peers depend on. Running out fails the job. */
 __attribute__((returns_nonnull)) void *must_allocate(size_t size);
-__attribute__((returns_nonnull)) void *must_grow(void *memory, size_t size);
 
 /* Evaluates @expression with this thread's signals held back. */
 #define WITHOUT_SIGNALS(expression)                                                                \

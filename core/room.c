@@ -31,8 +31,14 @@ void room_stop(void)
 
 static void insert_hole(size_t index, size_t start, size_t end)
 {
-    if (room.count == room.capacity)
-        room.holes = must_grow(room.holes, (room.capacity *= 2) * sizeof(struct hole));
+    if (room.count == room.capacity) {
+        struct hole *more = must_allocate(2 * room.capacity * sizeof(*more));
+
+        memcpy(more, room.holes, room.count * sizeof(*more));
+        free(room.holes);
+        room.holes = more;
+        room.capacity *= 2;
+    }
     memmove(room.holes + index + 1, room.holes + index, (room.count - index) * sizeof(struct hole));
     room.holes[index] = (struct hole){start, end};
     room.count++;
