@@ -95,7 +95,7 @@ static inline struct ledger_entry *ledger_of(unsigned pe, size_t offset)
 
 static inline void page_push(page_stack *stack, unsigned owner, size_t offset)
 {
-    uint32_t top = load_relaxed(stack);
+    uint32_t top = 0; /* a guess: looking first would move the cache line twice */
 
     /* Release: the owner may reuse the page once it takes it. */
     do
@@ -107,8 +107,6 @@ static inline void page_push(page_stack *stack, unsigned owner, size_t offset)
 /* Empties one of this PE's stacks. Returns the first page's offset, or 0. */
 static inline size_t page_take_all(page_stack *stack)
 {
-    if (!load_relaxed(stack))
-        return 0;
     return (size_t)atomic_exchange_explicit(stack, 0, memory_order_acquire) << PAGE_SHIFT;
 }
 

@@ -3,7 +3,7 @@
 #include "cuda/device.h"
 #include "verbs/fabric.h"
 
-#define LONGEST_RUN (32 * MIB)
+#define LONGEST_RUN (64 * MIB)
 
 _Atomic size_t releases_pending;
 
