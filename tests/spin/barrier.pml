@@ -13,18 +13,20 @@
 
 #define DATA(pe) (pe)
 #define ARRIVALS(first, span) (3 + (span) / FAN_IN + (first))
-#define GATHERED 6
-#define RELEASED 7
-#define BELL 8
-#define WORDS 9
+#define ROOT ARRIVALS(0, FAN_IN)
+#define RELEASED 6
+#define BELL 7
+#define WORDS 8
 #include "memory.inc"
 
 #define LEADER 0
 #define FIRST (me - me % (span * FAN_IN))
 #ifdef BUG_ROUNDS_DOWN
 #define BELOW ((THREADS - FIRST) / span)
+#define ROOT_CHILDREN 1
 #else
 #define BELOW ((THREADS - FIRST + span - 1) / span)
+#define ROOT_CHILDREN 2
 #endif
 #define CHILDREN (BELOW < FAN_IN -> BELOW : FAN_IN)
 
@@ -60,14 +62,13 @@ inline meet_world()
 #ifdef BUG_EARLY_RELEASE
     :: last -> announce(RELEASED)
 #endif
-    :: last && only_host -> announce(RELEASED)
-    :: last && !only_host -> announce(GATHERED)
+    :: last -> bell_ring(BELL)
+    :: !last && (only_host || me == LEADER) -> await(BELL, ROOT, number * ROOT_CHILDREN)
     :: else
     fi;
     if
-    :: last && only_host
+    :: only_host
     :: !only_host && me == LEADER ->
-        await(BELL, GATHERED, number);
         hosts_met = number;
         announce(RELEASED)
     :: else -> await(BELL, RELEASED, number)

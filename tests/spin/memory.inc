@@ -82,7 +82,7 @@ inline bell_ring(bell)
 inline await(bell, word, value)
 {
     do
-    :: load(word) == value -> state = 0; break
+    :: load(word) >= value -> state = 0; break
     :: else ->
         if
         :: !state ->
