@@ -83,6 +83,7 @@ int meet_hosts(struct meeting *meeting, int err)
             continue;
         card->neighbour = true;
         meeting->neighbours++;
+        meeting->place += pe < job.pe;
         own->providers.leader = pe;
         CPU_OR(&cores, &cores, &card->host.cores);
     }

@@ -30,10 +30,10 @@ struct card {
 };
 
 struct meeting {
-    struct card *card; /* by PE */
-    unsigned neighbours;
-    bool shared_memory;  /* carries traffic between neighbours */
-    const char *network; /* the provider for all other traffic, or null */
+    struct card *card;          /* by PE */
+    unsigned neighbours, place; /* how many, and how many of them come before this PE */
+    bool shared_memory;         /* carries traffic between neighbours */
+    const char *network;        /* the provider for all other traffic, or null */
 };
 
 /* @err is what has already gone wrong on this PE, or 0. */

@@ -137,16 +137,17 @@ int start_job(const char *providers, const char *domains)
     err = pthread_atfork(NULL, NULL, after_fork_in_child) ? FAIL(EIO, "out of memory")
                                                           : settings_load(providers, domains);
     err = join(&meeting, err);
-    free(meeting.card);
     if (err) {
         lifeline_drop();
         take_down();
-        job.state = JOB_UNSTARTED;
-        return err;
+    } else {
+        pmi_close();
+        if (job.crowded)
+            neighbours_spread_out(meeting.place);
     }
-    pmi_close();
-    job.state = JOB_RUNNING;
-    return 0;
+    free(meeting.card);
+    job.state = err ? JOB_UNSTARTED : JOB_RUNNING;
+    return err;
 }
 
 void finish_job(void)

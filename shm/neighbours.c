@@ -4,6 +4,7 @@
 #include "core/socket.h"
 
 #include <poll.h>
+#include <sched.h>
 
 struct cover_note {
     uint64_t secret, owner;
@@ -133,4 +134,20 @@ int neighbours_share_heaps(uint64_t next_id, unsigned count)
         close(fd);
     }
     return err;
+}
+
+/* Left alone, the kernel takes a fifth of a second to even out a crowd. */
+void neighbours_spread_out(unsigned place)
+{
+    cpu_set_t allowed, chosen = {0};
+
+    if (sched_getaffinity(0, sizeof(allowed), &allowed))
+        return;
+    place %= (unsigned)CPU_COUNT(&allowed);
+    for (size_t core = 0; !CPU_COUNT(&chosen); core++) {
+        if (CPU_ISSET(core, &allowed) && place-- == 0)
+            CPU_SET(core, &chosen);
+    }
+    sched_setaffinity(0, sizeof(chosen), &chosen);
+    sched_setaffinity(0, sizeof(allowed), &allowed);
 }

@@ -15,3 +15,6 @@ int beacon_reaches(uint64_t id);
 
 /* Passes the heaps' descriptors round the @count PEs of this host, and maps each. */
 int neighbours_share_heaps(uint64_t next_id, unsigned count);
+
+/* Moves this thread to the core that its @place on the host gives it, and binds nothing. */
+void neighbours_spread_out(unsigned place);

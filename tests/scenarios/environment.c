@@ -268,3 +268,13 @@ SCENARIO(any_small_thread_may_start_and_end_the_job, .pes = {2}, .traits = OWN_I
     }
     pthread_attr_destroy(&small);
 }
+
+SCENARIO(init_leaves_a_crowd_unbound, .pes = {5}, .traits = OWN_INIT)
+{
+    cpu_set_t before, after;
+
+    CHECK(sched_getaffinity(0, sizeof before, &before) == 0);
+    join();
+    CHECK(sched_getaffinity(0, sizeof after, &after) == 0 && CPU_EQUAL(&before, &after));
+    leave();
+}
