@@ -33,7 +33,7 @@ $(eval $(call contestant,rust,on_rofi,messages allocation atomics queries,$(RUST
 $(eval $(call contestant,openmpi,on_mpi,messages allocation atomics))
 $(eval $(call contestant,mpich,on_mpi,messages allocation atomics))
 $(eval $(call contestant,openshmem,on_shmem,atomics))
-$(eval $(call contestant,memory,bare_memory,messages,bench/adapters/bare.c))
+$(eval $(call contestant,memory,bare_memory,messages halves,bench/adapters/bare.c))
 $(eval $(call contestant,socket,bare_socket,messages,bench/adapters/bare.c))
 
 $(RUST_ARCHIVE): $(wildcard bench/rust/*.*) $(OUT)/prefix/lib/librofi.a

@@ -100,7 +100,9 @@ class Runner:
     def run_cases(self, setup: Setup, entries: Entries) -> None:
         """One job runs many cases. If it dies in one, another job takes up the rest."""
         while entries:
-            arguments = [entries[0][0].backend, *(row.case for row, _ in entries)]
+            is_floor = setup.contestant == "floor"
+            cases = [(is_floor and row.floor_case) or row.case for row, _ in entries]
+            arguments = [entries[0][0].backend, *cases]
             outcome = self.launch(setup, "workload", arguments, JOB_LIMIT_S)
             figures = re.findall(r"^figure (\S+)$", outcome.output, re.MULTILINE)
             for (_, series), figure in zip(entries, figures):

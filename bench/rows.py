@@ -1,6 +1,6 @@
 """The rows that `make bench` times, each with its goal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 KIB, MIB = 1 << 10, 1 << 20
 HUGE = 32 * MIB
@@ -24,6 +24,7 @@ class Row:
     goal: Goal | None = None
     pes: int = 2
     floor: bool = False
+    floor_case: str = ""  # where the floor runs another case
     strict: bool = False  # A figure well under the floor did not do the job, and is discarded.
     program: str = "workload"  # or "launch", or an example's name
     unit: str = "s"  # or "bytes" or "core"; those are measured in the first round only
@@ -74,7 +75,10 @@ def shared_memory() -> list[Row]:
             for op in ops
         ),
         *(
-            Row("shm", f"32 MiB {op}, target waiting", f"{op} size={HUGE} local=1", faster(1.5))
+            replace(
+                row(f"32 MiB {op}, target waiting", f"{op} size={HUGE} local=1", faster(1.5)),
+                floor_case=f"halves size={HUGE}",
+            )
             for op in ops
         ),
         Row("shm", "Allocate 1 MiB, touch, release", "allocate", faster(10)),
