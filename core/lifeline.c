@@ -286,6 +286,7 @@ int lifeline_start(uint64_t id, const union ip_address *address)
         return err;
     keep_alive(ring.link[PREVIOUS]);
     close_descriptor(&ring.listener);
+    ring.dropped = false;
     err = thread_start(&ring.watcher, watch, "rofi-lifeline");
     ring.watching = !err;
     return err;
