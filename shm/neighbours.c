@@ -149,5 +149,8 @@ void neighbours_spread_out(unsigned place)
             CPU_SET(core, &chosen);
     }
     sched_setaffinity(0, sizeof(chosen), &chosen);
-    sched_setaffinity(0, sizeof(allowed), &allowed);
+    /* A thread that was unbound gets a full mask, so that it still follows a cpuset that grows. */
+    sched_setaffinity(0, sizeof(chosen), memset(&chosen, 0xff, sizeof(chosen)));
+    if (sched_getaffinity(0, sizeof(chosen), &chosen) || !CPU_EQUAL(&chosen, &allowed))
+        sched_setaffinity(0, sizeof(allowed), &allowed);
 }

@@ -269,10 +269,12 @@ SCENARIO(any_small_thread_may_start_and_end_the_job, .pes = {2}, .traits = OWN_I
     pthread_attr_destroy(&small);
 }
 
-SCENARIO(init_leaves_a_crowd_unbound, .pes = {5}, .traits = OWN_INIT)
+SCENARIO(init_keeps_a_crowds_bindings, .pes = {5}, .traits = OWN_INIT)
 {
-    cpu_set_t before, after;
+    cpu_set_t before = {0}, after;
 
+    CPU_SET(sched_getcpu(), &before);
+    CHECK(number_setting("PMI_RANK", 0) != 1 || sched_setaffinity(0, sizeof before, &before) == 0);
     CHECK(sched_getaffinity(0, sizeof before, &before) == 0);
     join();
     CHECK(sched_getaffinity(0, sizeof after, &after) == 0 && CPU_EQUAL(&before, &after));
