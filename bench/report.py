@@ -16,6 +16,11 @@ def ratio(a: Series, b: Series) -> float:
     return median(x / y for x, y in zip(a.figures, b.figures))
 
 
+def typical(series: Series, rofi: Series | None) -> float:
+    """Scaled from rofi's, since two plain medians can come from a fast and a slow spell."""
+    return median(rofi.figures) * ratio(series, rofi) if rofi else median(series.figures)
+
+
 def show(figure: float, unit: str = "s") -> str:
     if unit == "bytes":
         return f"{figure / MIB:.1f} MiB"
@@ -44,7 +49,8 @@ class Standing:
     @property
     def fastest_peer(self) -> str | None:
         timed = [name for name in self.best if name in PEERS]
-        return min(timed, key=lambda name: median(self.best[name].figures), default=None)
+        rofi = self.best.get("rofi")
+        return min(timed, key=lambda name: typical(self.best[name], rofi), default=None)
 
     def against(self, other: str | None) -> float | None:
         """rofi's figure divided by another's."""
@@ -55,15 +61,16 @@ class Standing:
 
 def stand(row: Row, all_series: list[Series]) -> Standing:
     standing = Standing(row, {}, {})
+    rofi = next((s for s in all_series if s.setup.contestant == "rofi" and s.absence is None), None)
     for name in reversed(NAMES):  # The floor comes first, since it can rule others out.
         own = [s for s in all_series if s.setup.contestant == name]
-        timed = sorted((s for s in own if s.absence is None), key=lambda s: median(s.figures))
+        timed = sorted((s for s in own if s.absence is None), key=lambda s: typical(s, rofi))
         floor = standing.best.get("floor") if row.strict else None
         least = UNDER_FLOOR * min(floor.figures) if floor else 0
         valid = [s for s in timed if median(s.figures) >= least]
         if valid:
             standing.best[name] = valid[0]
-            standing.cells[name] = show(median(valid[0].figures), row.unit)
+            standing.cells[name] = show(typical(valid[0], rofi), row.unit)
         elif timed:
             standing.cells[name] = f"({show(median(timed[0].figures))})†"
         else:
@@ -131,7 +138,7 @@ def print_report(all_standings: list[Standing], by_gap: bool) -> None:
             table.sort(key=lambda s: -(s.against(s.fastest_peer) or 0))
         print_table(backend, table)
     cells = " ".join(cell for s in all_standings for cell in s.cells.values())
-    print("Figures are medians over rounds. Ratios are medians of each round's ratio.")
+    print("rofi's figure is a median. The others are that times the median of each round's ratio.")
     if "†" in cells:
         print("† Discarded: so far under the floor that it cannot have done the same job.")
     if "stalls" in cells:
