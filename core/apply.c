@@ -53,7 +53,7 @@ void apply_put_any(char *to, const char *from, size_t size)
 
 /* ThreadSanitizer would put a lock in the instruction's place, and no lock spans processes. */
 #if __has_attribute(disable_sanitizer_instrumentation)
-#define UNINSTRUMENTED __attribute__((disable_sanitizer_instrumentation))
+#define UNINSTRUMENTED __attribute__((disable_sanitizer_instrumentation, noinline))
 #else
 #define UNINSTRUMENTED
 #endif
