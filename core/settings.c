@@ -54,7 +54,7 @@ enum log_level settings_log_level(void)
     return text ? (enum log_level)look_up(levels, text) : LOG_LEVEL_ERROR;
 }
 
-/* A number and a unit, or -1. The program's locale must not matter. */
+/* A plain decimal number and a unit, or -1. The program's locale must not matter. */
 static double parse_quantity(const char *text, const struct unit *units)
 {
     locale_t plain = newlocale(LC_NUMERIC_MASK, "C", NULL);
@@ -62,7 +62,10 @@ static double parse_quantity(const char *text, const struct unit *units)
     double number = strtod_l(text, &end, plain), unit = look_up(units, end);
 
     freelocale(plain);
-    return end != text && unit > 0 ? number * unit : -1;
+
+    /* strtod_l() would also take signs, exponents and hex. */
+    bool decimal = end != text && end <= text + strspn(text, SPACES "0123456789.");
+    return decimal && unit > 0 ? number * unit : -1;
 }
 
 /* Where @least is 0, a time of 0 means never. */

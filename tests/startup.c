@@ -103,7 +103,8 @@ JOB_TEST(bad_settings_are_named, SHM)
     for (const char *const *setting = STRINGS(
              "ROFI_LOG=loud", "ROFI_TIMEOUT=soon", "ROFI_TIMEOUT=-1", "ROFI_TIMEOUT=0",
              "ROFI_TIMEOUT=5 5", "ROFI_HANG_REPORT=nan", "ROFI_HEAP_SIZE=4X", "ROFI_HEAP_SIZE=-4G",
-             "ROFI_HEAP_SIZE=1", "ROFI_HEAP_SIZE=G", "ROFI_HEAP_SIZE=99999999999999999999999G");
+             "ROFI_HEAP_SIZE=1", "ROFI_HEAP_SIZE=G", "ROFI_HEAP_SIZE=0x20M", "ROFI_TIMEOUT=1e2",
+             "ROFI_HANG_REPORT=-0", "ROFI_HEAP_SIZE=99999999999999999999999G");
          *setting; setting++) {
         char name[32];
 
