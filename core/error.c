@@ -22,9 +22,11 @@ static struct failure *last(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, create_key);
-    if (!pthread_getspecific(key))
-        pthread_setspecific(key, must_allocate(sizeof(struct failure)));
-    return pthread_getspecific(key);
+
+    struct failure *own = pthread_getspecific(key);
+    if (!own)
+        pthread_setspecific(key, own = must_allocate(sizeof(*own)));
+    return own;
 }
 
 void error_record(const char *format, ...)
