@@ -1,6 +1,6 @@
 """The rows that `make bench` times, each with its goal."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 KIB, MIB = 1 << 10, 1 << 20
 HUGE = 32 * MIB
@@ -75,8 +75,12 @@ def shared_memory() -> list[Row]:
             for op in ops
         ),
         *(
-            replace(
-                row(f"32 MiB {op}, target waiting", f"{op} size={HUGE} local=1", faster(1.5)),
+            Row(
+                "shm",
+                f"32 MiB {op}, target waiting",
+                f"{op} size={HUGE} local=1",
+                faster(1.5),
+                floor=True,
                 floor_case=f"halves size={HUGE}",
             )
             for op in ops

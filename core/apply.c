@@ -2,7 +2,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements live in a word's low bytes");
 
-#define BLOCK 128
+#define BLOCK 128 /* the bytes of an array that are combined at once */
 
 THREAD_LOCAL bool unfenced_writes;
 
@@ -168,8 +168,7 @@ static void update_singly(char *target, const struct atomic *atomic, size_t at, 
     }
 }
 
-/* The locked instruction is the cost, so a block is combined first and swapped in 16 bytes at a
- * time. */
+/* Locked instructions are the cost, so this combines first, then swaps 16 bytes at a time. */
 static void update_block(char *target, const struct atomic *atomic, size_t at)
 {
     bits old[BLOCK / sizeof(bits)], new[COUNT_OF(old)], *words = (bits *)(target + at);

@@ -22,8 +22,9 @@
 #define INTERNAL extern __attribute__((visibility("hidden")))
 /* Fast to reach from a shared library, but scarce: keep these few and small. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
-/* Two lines, since processors fetch them in pairs. */
-#define OWN_CACHE_LINE _Alignas(128)
+#define CACHE_LINE ((size_t)64)
+#define LINE_PAIR (2 * CACHE_LINE) /* processors fetch lines in pairs */
+#define OWN_CACHE_LINE _Alignas(LINE_PAIR)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 #define KIB ((size_t)1 << 10)

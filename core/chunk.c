@@ -1,6 +1,5 @@
 #include "core/chunk.h"
 
-#define LINE_PAIR 128
 #define ALWAYS_WARM (2 * MIB / CHUNK_SIZE)
 
 static struct {

@@ -11,8 +11,7 @@ static void begin(struct collective *call, enum kind kind, size_t size, uint64_t
     call->label = ++call->team->sequence[call->sequence].calls << NUMBER_SHIFT | digest | 1;
 }
 
-/* The index @steps further round a ring of @members. No division: that would show in the latency.
- */
+/* The index @steps further round a ring of @members. A division would show in the latency. */
 static unsigned ahead(unsigned index, unsigned steps, unsigned members)
 {
     return index + steps < members ? index + steps : index + steps - members;

@@ -33,7 +33,6 @@ struct record {
     uint64_t label;
 };
 
-#define CACHE_LINE 64
 #define SHORT_PIECE 256
 
 /* Longer data starts on a cache line, where it is copied fastest. */
@@ -61,9 +60,9 @@ struct pipe {
 
     struct record *tail; /* where the next record is written */
     uint64_t sent, messages_sent;
-    struct offer offer;              /* the peer's latest; under the network's lock */
     _Atomic uint64_t *credit;        /* how much of that the peer has read */
     _Atomic uint64_t network_credit; /* where that is kept, until a neighbour has a place for it */
+    struct offer offer;              /* the peer's latest; under the network's lock */
 
     struct record *_Atomic head; /* the next record to read; null until the sender has begun */
     uint64_t read, credited, messages_read;

@@ -16,7 +16,7 @@ struct window {
 
 struct region {
     size_t offset, span; /* in the heap, guard page included */
-    size_t largest_size; /* the largest member's size */
+    size_t largest_size; /* among the members */
     struct team *team;
     struct fid_mr *registration;
     void *device; /* the CUDA context of a GPU's memory, whose heap range is only a name */
@@ -68,8 +68,7 @@ ALWAYS_INLINE struct region *region_at(const volatile void *address)
     return region_at_offset((uintptr_t)address - region_index.base);
 }
 
-/* Whether @size bytes at @address lie in @pe's copy of a live host region, and are not at its end.
- */
+/* Whether @address, and @size bytes from it, lie inside @pe's copy of a live host region. */
 ALWAYS_INLINE bool is_target(struct target *target, const void *address, size_t size, unsigned pe)
 {
     struct region *region = region_at(address);

@@ -85,13 +85,18 @@ ALWAYS_INLINE void route_signal(struct target data, char *from, size_t size, str
     bell_ring_after_atomic(&control_of(pe)->bell);
 }
 
+ALWAYS_INLINE void complete_on_host(void)
+{
+    after_device_work();
+    fence_writes();
+}
+
 /* Completes the operations so far to @pe. */
 ALWAYS_INLINE void route_flush(unsigned pe)
 {
     if (!heap.of[pe])
         return fabric_flush_peer(pe);
-    after_device_work();
-    fence_writes();
+    complete_on_host();
 }
 
 /* Completes them to every PE. */
@@ -99,8 +104,7 @@ ALWAYS_INLINE void route_wait(void)
 {
     if (job.networked)
         fabric_wait();
-    after_device_work();
-    fence_writes();
+    complete_on_host();
 }
 
 /* Completes them if that takes no waiting. */

@@ -133,7 +133,6 @@ int start_job(const char *providers, const char *domains)
 
     struct meeting meeting = {.card = must_allocate(job.npes * sizeof(struct card))};
     job.state = JOB_STARTING;
-    job.closing = false;
     err = pthread_atfork(NULL, NULL, after_fork_in_child) ? FAIL(EIO, "out of memory")
                                                           : settings_load(providers, domains);
     err = join(&meeting, err);

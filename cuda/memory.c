@@ -18,8 +18,8 @@ static int explain(int code, const char *what)
 
 int device_allocate(struct region *region, struct device_handle *handle)
 {
-    size_t size =
-        align_up(region->largest_size + 1, BLOCK); /* the end's address is the region's too */
+    /* One more byte, since the end's address is the region's too. */
+    size_t size = align_up(region->largest_size + 1, BLOCK);
     void *context;
     char *base;
     int code, err = driver_load();

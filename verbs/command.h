@@ -18,8 +18,7 @@ enum command_kind {
     COMMAND_GET,     /* answered by a reply */
     COMMAND_ATOMIC,  /* the values follow, then the compare operands */
     COMMAND_REPLY,   /* the data for the oldest command that fetches */
-    COMMAND_PIECE,   /* a piece_header follows, then the data, unless that went where it was offered
-                      */
+    COMMAND_PIECE,   /* a piece_header follows, then any data that did not go to an offer */
     COMMAND_OFFER,   /* for the message that is on its way through a pipe; struct offer follows */
     COMMAND_CREDIT,  /* how much of a pipe has been read follows */
     COMMAND_RELEASE, /* of the region at the offset */

@@ -196,7 +196,6 @@ void fabric_stop(void)
 {
     if (!atomic_exchange(&progress.running, false))
         return;
-    job.closing = true;
     end_lease();
     pthread_join(progress.thread, NULL);
     close(progress.timer);
