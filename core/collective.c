@@ -3,6 +3,9 @@
 #include "core/cursor.h"
 
 #define NOBODY UINT32_MAX /* in place of a partner */
+/* Up to here, twice the rounds cost more than the bytes that halving saves, even on 1,024 hosts. */
+#define SHORT_VECTOR (32 * KIB)
+_Static_assert(SHORT_VECTOR <= STRIDE, "it must have left before the result overwrites it");
 
 enum kind { BROADCAST = 1, ALLGATHER, ALLREDUCE };
 
@@ -165,7 +168,7 @@ static void reduce_among_corners(struct collective *call, char *result, size_t s
         bool lower = team->own.first < team->partner[i].behind.first;
         struct range other = part;
 
-        if (size > UNSPLIT_SIZE) {
+        if (size > SHORT_VECTOR) {
             size_t half = part.size / 2 & ~(size_t)(LARGEST_ELEMENT - 1);
             struct range low = {part.at, half}, high = {part.at + half, part.size - half};
 
@@ -177,7 +180,7 @@ static void reduce_among_corners(struct collective *call, char *result, size_t s
                  cursor_with(call, i, result, part.at, part.size), reduction);
         reduction->own = result;
     }
-    while (size > UNSPLIT_SIZE && !call->err && i-- > team->followers)
+    while (size > SHORT_VECTOR && !call->err && i-- > team->followers)
         exchange(call, cursor_with(call, i, result, kept[i].at, kept[i].size),
                  cursor_with(call, i, result, given[i].at, given[i].size), NULL);
 }

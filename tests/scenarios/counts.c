@@ -314,6 +314,21 @@ static void allreduce_in_place(size_t size)
     OK(rofi_allreduce(data, data, size / 8, U64, SUM, NULL, 0));
 }
 
+static uint64_t posted_to_reduce(size_t size)
+{
+    allreduce(size);
+    SPIN_UNTIL(me != 0 || posted()); /* the call may return with its own part still queued */
+    return me == 0 ? posted() : 0;
+}
+
+SCENARIO(short_allreduce_is_one_exchange, .pes = {2}, .traits = SIMULATION)
+{
+    set_up();
+    AT_MOST(1, posted_to_reduce, 8);
+    AT_MOST(1, posted_to_reduce, 12 * KIB);
+    tear_down();
+}
+
 /* Of all that the job's PEs post, rounded up. */
 static uint64_t percent_copied(void (*call)(size_t size), size_t size)
 {
