@@ -40,5 +40,14 @@ static inline bool wait_step(struct wait *wait)
     for (struct wait wait = wait_for(job.event, FOREVER); !(condition);)                           \
     wait_step(&wait)
 
+/* The same, until @wait's patience runs out. Yields whether the condition came to hold. */
+#define WAIT_FOR(wait, condition)                                                                  \
+    ({                                                                                             \
+        bool holds;                                                                                \
+        for (bool patient = true; !(holds = (condition)) && patient;)                              \
+            patient = wait_step(wait);                                                             \
+        holds;                                                                                     \
+    })
+
 /* Says that the call @name has waited long for @whom. */
 void report_long_wait(const char *name, const char *whom);

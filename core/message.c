@@ -171,20 +171,25 @@ ALWAYS_INLINE struct channel *find_message(struct segment *segment)
     return NULL;
 }
 
+/* Keeps the inbox locked if there is one. */
+ALWAYS_INLINE struct channel *claim_message(struct segment *segment)
+{
+    lock_take(&inbox.lock);
+
+    struct channel *channel = find_message(segment);
+    if (!channel)
+        lock_drop(&inbox.lock);
+    return channel;
+}
+
 /* Returns with the inbox locked, unless the patience ran out. */
 ALWAYS_INLINE struct channel *await_message(struct segment *segment, int64_t patience)
 {
     struct wait wait = wait_for(job.event, patience);
+    struct channel *channel;
 
-    for (bool patient = true;; patient = wait_step(&wait)) {
-        lock_take(&inbox.lock);
-        struct channel *channel = find_message(segment);
-        if (channel)
-            return channel;
-        lock_drop(&inbox.lock);
-        if (!patient)
-            return NULL;
-    }
+    WAIT_FOR(&wait, channel = claim_message(segment));
+    return channel;
 }
 
 static int none_came(void)

@@ -110,12 +110,9 @@ static inline int route_wait_ticket(unsigned pe, uint64_t ticket, int64_t patien
     if (ticket > (local ? device_mark() : routes.network->mark()))
         return FAIL(EINVAL, "no such ticket was issued for PE %u; pass one from rofi_ticket", pe);
     wait.must_poll = local; /* a copy that fails notifies nobody */
-    for (bool patient = true;
-         !(local ? device_reached(ticket) : routes.network->reached(ticket, pe, NULL));
-         patient = wait_step(&wait)) {
-        if (!patient)
-            return FAIL(ETIMEDOUT, "the ticket's operations did not complete in time");
-    }
+    if (!WAIT_FOR(&wait,
+                  local ? device_reached(ticket) : routes.network->reached(ticket, pe, NULL)))
+        return FAIL(ETIMEDOUT, "the ticket's operations did not complete in time");
     return 0;
 }
 
@@ -156,10 +153,5 @@ ALWAYS_INLINE bool wait_for_value(const volatile void *address, rofi_datatype_t 
     struct wait wait = wait_for(job.event, patience);
 
     wait.must_poll = true;
-    for (bool patient = true; !memory_compare(type, cmp, address, value);
-         patient = wait_step(&wait)) {
-        if (!patient)
-            return false;
-    }
-    return true;
+    return WAIT_FOR(&wait, memory_compare(type, cmp, address, value));
 }
