@@ -574,8 +574,8 @@ int rofi_allreduce(void *dst, const void *src, size_t count, rofi_datatype_t typ
 extern struct rofi_tables {
     uintptr_t heap;
     size_t heap_size;
-    uint32_t
-        *huge_page_bytes; /* for each 2 MiB of the heap, the bytes that are valid on every PE */
+    /* For each 2 MiB of the heap, the offsets below this are valid on every PE. */
+    uint32_t *huge_page_bytes;
     uint16_t *page_bytes; /* the same for each 4 KiB, in small regions */
     char *const *heap_of; /* by PE; null if the network leads to it */
     unsigned npes, all_mapped;

@@ -49,7 +49,7 @@ static struct region *create_region(struct agreement *agreement)
 static bool needs_registration(const struct region *region)
 {
     return region->team->networked ||
-           (job.networked && routes.pins_memory && region->span < HUGE_SIZE);
+           (job.networked && routes.pins_memory && !region_is_huge(region));
 }
 
 /* A last round, for regions that need work on each member before the others may touch them. */

@@ -35,21 +35,32 @@ void inline_tables_close(void)
     rofi_tables_v1.heap_size = rofi_tables_v1.npes = rofi_tables_v1.all_mapped = 0;
 }
 
+/*
+ * A whole page's entry is all ones. Entries may be written byte by byte, since no mix of zeros and
+ * an entry's bytes is more than the entry.
+ */
+static void set_entries(void *table, size_t entry_size, unsigned shift, size_t offset, size_t size,
+                        bool live)
+{
+    char *first = (char *)table + (offset >> shift) * entry_size;
+    size_t whole = size >> shift, rest = size - (whole << shift);
+
+    memset(first, live ? 0xff : 0, whole * entry_size);
+    if (rest)
+        memcpy(first + whole * entry_size, &(size_t){live ? rest : 0}, entry_size);
+}
+
 void inline_tables_update(const struct region *region, bool live)
 {
-    if (!rofi_tables_v1.heap_size || region->device)
-        return;
-
+    const struct rofi_tables *tables = &rofi_tables_v1;
     /* Whole words only, so that an aligned word which starts inside also ends inside. */
     size_t size = region->common_size & ~(size_t)7;
-    unsigned shift = region->span >= HUGE_SIZE ? HUGE_SHIFT : PAGE_SHIFT;
 
-    for (size_t at = 0, unit = (size_t)1 << shift; at < size; at += unit) {
-        size_t index = (region->offset + at) >> shift, bytes = live ? MIN(size - at, unit) : 0;
-
-        if (shift == HUGE_SHIFT)
-            rofi_tables_v1.huge_page_bytes[index] = (uint32_t)bytes;
-        else
-            rofi_tables_v1.page_bytes[index] = (uint16_t)bytes;
-    }
+    if (!tables->heap_size || region->device)
+        return;
+    if (region_is_huge(region))
+        set_entries(tables->huge_page_bytes, sizeof(uint32_t), HUGE_SHIFT, region->offset, size,
+                    live);
+    else
+        set_entries(tables->page_bytes, sizeof(uint16_t), PAGE_SHIFT, region->offset, size, live);
 }

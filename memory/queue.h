@@ -6,9 +6,8 @@
 
 #include "memory/chunk.h"
 
-#define LARGEST_SEGMENT                                                                            \
-    (32 * KIB - 2 * CACHE_LINE) /* the reader starts while the writer goes on                      \
-                                 */
+/* So that the reader starts while the writer goes on. */
+#define LARGEST_SEGMENT (32 * KIB - 2 * CACHE_LINE)
 #define RECORD_ALIGNMENT 32
 #define SHORT_SEGMENT 256
 

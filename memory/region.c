@@ -88,7 +88,7 @@ void region_recycle(struct region *region)
 void region_list(struct region *region, bool listed)
 {
     const struct team *team = region->team;
-    bool large = region->span >= HUGE_SIZE;
+    bool large = region_is_huge(region);
     struct region *_Atomic *index = large ? region_index.by_huge_page : region_index.by_page;
     unsigned shift = large ? HUGE_SHIFT : PAGE_SHIFT;
     size_t end = (region->offset + region->span) >> shift;

@@ -37,6 +37,12 @@ struct region_index {
     struct region *_Atomic *by_huge_page, *_Atomic *by_page;
 };
 
+/* Such a region is made of whole huge pages, and is indexed by them. */
+static inline bool region_is_huge(const struct region *region)
+{
+    return region->span >= HUGE_SIZE;
+}
+
 INTERNAL struct region_index region_index;
 
 /* Zeroed memory for a table of which little is used, or null. */

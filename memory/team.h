@@ -23,8 +23,8 @@ struct span {
 /* See core/link.h. It belongs to the thread that has its sequence's turn. */
 struct link {
     struct channel *out, *in; /* null until used */
-    int64_t
-        lead; /* the calls that this PE has closed, less those that the partner is known to have */
+    /* The calls that this PE has closed, less those that the partner is known to have. */
+    int64_t lead;
     uint64_t tag; /* of the outgoing channel; its lowest bit is the channel's parity */
     unsigned pe;
 };
