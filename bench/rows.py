@@ -223,6 +223,10 @@ def whole_programs(backend: str, pes: int = 2) -> list[Row]:
             Row(backend, f"{name}, peers aggregate", c, by_hand, pes, peer_case=f"{c}_aggregated")
             for name, c in programs.items()
         ),
+        *(
+            Row(backend, f"{name}, after computing", f"{c} compute_ms=2", NO_GOAL, pes, peers=False)
+            for name, c in programs.items()
+        ),
         Row(backend, one, "histogram threads=1", NO_GOAL, pes, peers=False),
         Row(backend, "Histogram, 4 threads", "histogram threads=4", no_slower, pes, peers=False),
     ]

@@ -28,6 +28,12 @@ void seal_batch(struct peer *peer)
 
     if (!batch)
         return;
+    if (peer->holding) {
+        int64_t time = now();
+
+        net.streamed = streamed_lately(time) + batch->size;
+        net.streamed_at = time;
+    }
     /* A number of its own, so that only this batch can have caused its acknowledgement. */
     header_of(batch)->serial = ++net.serial;
     if (header_of(batch)->wants_ack)

@@ -4,6 +4,8 @@
 #include "memory/element.h"
 #include "verbs/peer.h"
 
+#define STREAM_PAUSE (250 * MICROSECOND) /* longer than the progress thread holds up a caller */
+
 struct batch_header {
     uint64_t secret;
     uint64_t serial;   /* the sender's commands up to this number are here or in earlier batches */
@@ -76,6 +78,11 @@ ALWAYS_INLINE char *batch_append(struct request *batch, struct command command, 
     batch->size += command_size(payload);
     memcpy(at, &command, sizeof(command));
     return at + sizeof(command);
+}
+
+static inline size_t streamed_lately(int64_t time)
+{
+    return time - net.streamed_at < STREAM_PAUSE ? net.streamed : 0;
 }
 
 /* An empty batch, which counts against @peer's backlog until it is freed. */

@@ -18,6 +18,7 @@
  * to interrupt a caller, or a stream whose every send wakes the thread would never form a batch.
  */
 #define STREAM_GAP (60 * MICROSECOND)
+#define LONG_STREAM (8 * KIB)
 
 /* A call's hold on its peer */
 
@@ -96,6 +97,8 @@ static NOINLINE void next_batch(struct peer *peer)
         seal_batch(peer);
         post_queued(peer);
         progress_as_caller(now()); /* a long stream gets its requests back while they are cached */
+    } else if (net.streamed >= LONG_STREAM) {
+        progress_for_stream();
     }
     peer->batch = batch_new(peer);
     if ((peer->holding = streaming))

@@ -125,7 +125,9 @@ INTERNAL struct network {
     struct peer *busy;   /* those that may have operations under way */
     size_t receives_missing;
     uint64_t serial, last_mark;
-    uint64_t polls; /* and arrivals: a command after either is not part of a stream */
+    uint64_t polls;  /* and arrivals: a command after either is not part of a stream */
+    size_t streamed; /* the bytes in held batches since a caller last polled, or streams paused */
+    int64_t streamed_at;
 } net;
 
 struct peer *peer_create(unsigned pe);

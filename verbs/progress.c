@@ -83,13 +83,27 @@ static bool work(void)
     return true;
 }
 
+static void own_until(int64_t time)
+{
+    store_relaxed(&progress.owned_until, time);
+    wake_thread_at(time);
+}
+
 bool progress_as_caller(int64_t time)
 {
-    if (load_relaxed(&progress.owned_until) - time < RENEW_WITHIN) {
-        store_relaxed(&progress.owned_until, time + TICK);
-        wake_thread_at(time + TICK);
-    }
+    if (load_relaxed(&progress.owned_until) - time < RENEW_WITHIN)
+        own_until(time + TICK);
+    net.streamed = 0;
     return work();
+}
+
+void progress_for_stream(void)
+{
+    int64_t time = now();
+
+    if (streamed_lately(time) && load_relaxed(&progress.owned_until) < time)
+        own_until(time + STREAM_PAUSE);
+    net.streamed = 0;
 }
 
 bool progress_try(int64_t time)

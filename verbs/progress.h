@@ -21,3 +21,9 @@ bool progress_as_caller(int64_t time);
 
 /* For a caller that is leaving: sees to it that the thread comes by soon, if any peer is active. */
 void progress_soon(void);
+
+/*
+ * For a caller whose stream the thread keeps sending before any batch is full. Keeps the thread
+ * away for long enough to fill one, and no longer, since the stream may be about to end.
+ */
+void progress_for_stream(void);

@@ -1,4 +1,9 @@
-/* The histogram and the index-gather, with one plain call for each word. Option: threads. */
+/*
+ * The histogram and the index-gather, with one plain call for each word. Options:
+ *
+ *   threads     that share the histogram's words
+ *   compute_ms  spent outside the library before each pass, and not counted
+ */
 #include "scatter.h"
 
 #include <err.h>
@@ -12,6 +17,7 @@ static struct region table;
 static one_pass *timed_pass;
 static uint64_t passes;
 static size_t threads;
+static double compute_s;
 static pthread_barrier_t in_step;
 
 static struct access *accesses_of(unsigned pe)
@@ -33,6 +39,7 @@ static void set_up(one_pass *pass)
                                zeroed(ACCESSES * sizeof(uint64_t))};
     timed_pass = pass;
     passes = 0;
+    compute_s = (double)option("compute_ms", 0) / 1000;
 }
 
 static double tear_down(double figure)
@@ -41,12 +48,14 @@ static double tear_down(double figure)
     team_release(table);
     free(problem.accesses);
     free(problem.gathered);
-    return figure / ACCESSES;
+    return (figure - compute_s) / ACCESSES;
 }
 
 static void repeat(size_t repeats)
 {
     for (size_t i = 0; i < repeats; i++, passes++) {
+        for (double start = now(); now() - start < compute_s;)
+            ;
         timed_pass(&problem);
         barrier();
     }
