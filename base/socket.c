@@ -153,8 +153,13 @@ bool send_all(int fd, const void *data, size_t size)
     for (const char *at = data, *end = at + size; at < end;) {
         ssize_t sent = TEMP_FAILURE_RETRY(send(fd, at, (size_t)(end - at), MSG_NOSIGNAL));
 
-        if (sent < 0)
+        if (sent < 0) {
+            int err = errno;
+
+            shutdown(fd, SHUT_WR); /* or the other end would wait for the rest */
+            errno = err;
             return false;
+        }
         at += sent;
     }
     return true;

@@ -47,6 +47,7 @@ int connect_finish(int fd);
  */
 void keep_alive(int fd);
 
-/* Each returns false if the connection ends first, or the deadline passes. */
+/* Each returns false if the connection ends first, or the deadline passes. A failed send ends it.
+ */
 bool send_all(int fd, const void *data, size_t size);
 bool receive_all(int fd, void *data, size_t size, int64_t deadline);
