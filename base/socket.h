@@ -47,7 +47,7 @@ int connect_finish(int fd);
  */
 void keep_alive(int fd);
 
-/* Each returns false if the connection ends first, or the deadline passes. A failed send ends it.
- */
+/* If this fails, the other end sees the connection close. */
 bool send_all(int fd, const void *data, size_t size);
+/* Returns false if the connection ends first, or the deadline passes. */
 bool receive_all(int fd, void *data, size_t size, int64_t deadline);
