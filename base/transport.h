@@ -90,6 +90,7 @@ struct transport_request {
 };
 
 struct transport_address {
+    uint8_t protocol; /* PEs can talk only if theirs are equal */
     size_t length;
     char bytes[256];
 };

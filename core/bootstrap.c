@@ -252,11 +252,20 @@ int bootstrap_providers(struct bootstrap *bootstrap)
 
 /* Addresses */
 
-static int visit_length(unsigned pe, const void *length, void *longest)
+struct address_format {
+    uint8_t protocol, words;
+};
+
+static int visit_format(unsigned pe, const void *record, void *context)
 {
-    (void)pe;
-    *(uint16_t *)longest = MAX(*(uint16_t *)longest, *(const uint16_t *)length);
-    return 0;
+    const struct address_format *theirs = record;
+    struct address_format *common = context;
+
+    common->words = MAX(common->words, theirs->words);
+    if (theirs->protocol == common->protocol)
+        return 0;
+    return FAIL(EIO, "PE %u's %s speaks another protocol; give all PEs %s", pe, routes.provider,
+                "the same libfabric and FI_PROVIDER");
 }
 
 static int visit_address(unsigned pe, const void *address, void *context)
@@ -272,16 +281,16 @@ int bootstrap_addresses(struct bootstrap *bootstrap)
 {
     struct transport_request request = request_for(bootstrap, bootstrap->network);
     struct transport_address own = {0};
-    uint16_t longest = 1;
     int err;
 
     if (!(routes.network = network_for(&request)))
         return -EIO;
-    /* Most providers use a sixteenth of the room, so the lengths go round first. */
-    if ((err = routes.network->open(&request, &own)) ||
-        (err = graph_allgather(&(uint16_t){(uint16_t)own.length}, sizeof(longest), visit_length,
-                               &longest)))
+    if ((err = routes.network->open(&request, &own)))
         return err;
-    return graph_allgather(own.bytes, align_up(longest, sizeof(uint64_t)), visit_address,
-                           bootstrap);
+
+    /* Most providers use a sixteenth of the room, so the lengths go round first. */
+    struct address_format format = {own.protocol, (uint8_t)(align_up(MAX(own.length, 1), 8) / 8)};
+    struct address_format common = format;
+    return graph_allgather(&format, sizeof(format), visit_format, &common)
+               ?: graph_allgather(own.bytes, common.words * (size_t)8, visit_address, bootstrap);
 }

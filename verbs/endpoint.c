@@ -125,6 +125,7 @@ int endpoint_open(const struct transport_request *request, struct transport_addr
         .inject_size = fi.info->tx_attr->inject_size,
         .most_receives = fi.info->rx_attr->size,
     };
+    own->protocol = (uint8_t)fi.info->ep_attr->protocol; /* one name can lead to several */
     fi.address_of = must_allocate(job.npes * sizeof(*fi.address_of));
     if (endpoint.facts.over_tcp)
         allow_descriptors(job.npes);
