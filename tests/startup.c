@@ -65,6 +65,15 @@ JOB_TEST(forced_provider_never_falls_back, TCP)
     expect_init_to_fail("EIO", "ROFI_DOMAIN", STRINGS("ROFI_DOMAIN=absent0"));
 }
 
+JOB_TEST(providers_that_differ_talk_or_are_refused, TCP)
+{
+    struct process *job = job_run((struct job){"one_pe_hides_the_net_provider", 3, NULL});
+
+    JOB_ASSERT(job->status == 0);
+    JOB_ASSERT(lines_with(job->out, "finished", "") == 3 ||
+               lines_with(job->err, "rofi_init: ", "speaks another protocol") == 3);
+}
+
 JOB_TEST(verbs_is_chosen_as_programs_ask_for_it, VERBS)
 {
     STARTS_ON("verbs", "ROFI_TEST_PROVIDERS=verbs;ofi_rxm", "ROFI_TEST_DOMAINS=rxe0");

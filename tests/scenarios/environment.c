@@ -67,6 +67,21 @@ SCENARIO(start, .pes = {1}, .traits = DRIVEN | OWN_INIT)
     printf("finished\n");
 }
 
+/* Before libfabric 1.18, that leaves PE 1 with tcp;ofi_rxm, which cannot talk to net. */
+SCENARIO(one_pe_hides_the_net_provider, .pes = {3}, .traits = DRIVEN | OWN_INIT)
+{
+    if (number_setting("PMI_RANK", 0) == 1)
+        OK(setenv("FI_PROVIDER", "^net", 1));
+    if (rofi_init(NULL, NULL)) {
+        CHECK(errno == EIO);
+        return;
+    }
+    joined();
+    exercise();
+    leave();
+    printf("finished\n");
+}
+
 /* The argument is the heap's size in MiB, as a limit or a setting made it. */
 SCENARIO(heap_runs_out, .pes = {2}, .traits = DRIVEN)
 {
