@@ -48,6 +48,7 @@ int neighbours_include(uint64_t id)
     return errno == ECONNREFUSED ? 0 : FAIL_SYSTEM("cannot look for neighbours");
 }
 
+/* -EAGAIN while more of the user's descriptors are in flight than `ulimit -n`. */
 static int send_heap(int fd, unsigned owner)
 {
     struct heap_message note = {job.secret, owner};
@@ -61,13 +62,9 @@ static int send_heap(int fd, unsigned owner)
     attached.first.cmsg_level = SOL_SOCKET;
     attached.first.cmsg_type = SCM_RIGHTS;
     memcpy(CMSG_DATA(&attached.first), &fd, sizeof(fd));
-    while (sendmsg(sender, &message, MSG_NOSIGNAL) < 0) {
-        if (errno == ETOOMANYREFS) /* the user's descriptors in flight exceed `ulimit -n` */
-            poll(NULL, 0, 1);
-        else if (errno != EINTR)
-            return FAIL_SYSTEM("cannot pass a heap to a neighbour");
-    }
-    return 0;
+    if (TEMP_FAILURE_RETRY(sendmsg(sender, &message, MSG_NOSIGNAL)) >= 0)
+        return 0;
+    return errno == ETOOMANYREFS ? -EAGAIN : FAIL_SYSTEM("cannot pass a heap to a neighbour");
 }
 
 /* Keeps one descriptor of those that came with @message, and tells who sent it. */
@@ -89,50 +86,79 @@ static int unpack(struct msghdr *message, uid_t *user)
     return kept;
 }
 
-/* Returns the descriptor. Whatever strangers send is dropped. */
+/* Returns the descriptor, or -EAGAIN for what a stranger has sent. */
 static int receive_heap(unsigned *owner)
 {
-    for (;;) {
-        struct heap_message note;
-        union attachments attached;
-        struct msghdr message = {.msg_iov = &(struct iovec){&note, sizeof(note)},
-                                 .msg_iovlen = 1,
-                                 .msg_control = &attached,
-                                 .msg_controllen = sizeof(attached)};
-        ssize_t size = TEMP_FAILURE_RETRY(recvmsg(receiver, &message, MSG_CMSG_CLOEXEC));
-        uid_t user = (uid_t)-1;
+    struct heap_message note;
+    union attachments attached;
+    struct msghdr message = {.msg_iov = &(struct iovec){&note, sizeof(note)},
+                             .msg_iovlen = 1,
+                             .msg_control = &attached,
+                             .msg_controllen = sizeof(attached)};
+    ssize_t size = TEMP_FAILURE_RETRY(recvmsg(receiver, &message, MSG_CMSG_CLOEXEC));
+    uid_t user = (uid_t)-1;
 
-        if (size < 0)
-            return FAIL_SYSTEM("cannot receive a neighbour's heap");
+    if (size < 0)
+        return FAIL_SYSTEM("cannot receive a neighbour's heap");
 
-        int fd = unpack(&message, &user);
-        bool from_job = size == sizeof(note) && note.secret == job.secret && note.owner < job.npes;
-        *owner = (unsigned)note.owner;
-        if (from_job && user == getuid())
-            return fd >= 0 ? fd : FAIL(EIO, "cannot receive a neighbour's heap; raise `ulimit -n`");
-        if (fd >= 0)
-            close(fd);
-        if (from_job)
-            return FAIL(EIO, "a PE of this host runs as user %u; run all as one user", user);
+    int fd = unpack(&message, &user);
+    bool from_job = size == sizeof(note) && note.secret == job.secret && note.owner < job.npes;
+    *owner = (unsigned)note.owner;
+    if (from_job && user == getuid())
+        return fd >= 0 ? fd : FAIL(EIO, "cannot receive a neighbour's heap; raise `ulimit -n`");
+    if (fd >= 0)
+        close(fd);
+    return from_job ? FAIL(EIO, "a PE of this host runs as user %u; run all as one user", user)
+                    : -EAGAIN;
+}
+
+/* This PE's heap, and then the others in the order in which they came. */
+struct ring {
+    struct {
+        int fd;
+        unsigned owner;
+    } * heaps;
+    unsigned count, known, sent;
+};
+
+/*
+ * Passes a heap on before it takes the next, so that a PE needs no more descriptors in a larger
+ * job. If too many are in flight, it takes one anyway: the others may all be waiting to send too.
+ */
+static int ring_step(struct ring *ring)
+{
+    if (ring->sent < MIN(ring->known, ring->count - 1)) {
+        int err = send_heap(ring->heaps[ring->sent].fd, ring->heaps[ring->sent].owner);
+
+        if (!err && ring->sent++)
+            close(ring->heaps[ring->sent - 1].fd);
+        if (err != -EAGAIN)
+            return err;
+        if (poll(&(struct pollfd){receiver, POLLIN, 0}, ring->known < ring->count, 1) <= 0)
+            return 0;
     }
+
+    unsigned owner = 0;
+    int fd = receive_heap(&owner);
+    if (fd < 0)
+        return fd == -EAGAIN ? 0 : fd;
+    ring->heaps[ring->known].fd = fd;
+    ring->heaps[ring->known++].owner = owner;
+    return heap_attach(owner, fd);
 }
 
 int neighbours_share_heaps(uint64_t next_id, unsigned count)
 {
+    struct ring ring = {must_allocate(count * sizeof(*ring.heaps)), count, .known = 1};
     int err = neighbours_include(next_id) == 1 ? 0 : FAIL(EIO, "a PE of this host is gone");
 
-    if (!err && count > 1)
-        err = send_heap(heap.fd, job.pe);
-    /* One descriptor at a time, so that a PE needs no more of them in a larger job. */
-    for (unsigned received = 1, owner; received < count && !err; received++) {
-        int fd = receive_heap(&owner);
-
-        if (fd < 0)
-            return fd;
-        if (!(err = heap_attach(owner, fd)) && received < count - 1)
-            err = send_heap(fd, owner);
-        close(fd);
-    }
+    ring.heaps->fd = heap.fd;
+    ring.heaps->owner = job.pe;
+    while (!err && (ring.known < count || ring.sent < count - 1))
+        err = ring_step(&ring);
+    for (unsigned i = MAX(ring.sent, 1); i < ring.known; i++)
+        close(ring.heaps[i].fd);
+    free(ring.heaps);
     return err;
 }
 

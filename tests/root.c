@@ -150,14 +150,15 @@ Test(root, busy_port_is_named_and_is_told_nothing)
     cr_expect_eq(read(accept(holder, NULL, NULL), heard, sizeof heard), 0);
 }
 
-/* The limit is a hard one, and binds the PEs alone. */
+/* The limit is a hard one, and binds the PEs alone. It also bounds their descriptors in flight. */
 Test(root, pe_0_needs_no_descriptor_for_each_pe)
 {
     for (const char *const *size = STRINGS("16", "128"); *size; size++) {
         struct process job = process_run((struct command){
-            .argv = STRINGS(built("bin/rofirun"), "-n", *size, "--size", *size, "--rank", "0",
-                            "--root", strchr(root_setting, '=') + 1, "sh", "-c",
-                            "ulimit -n 96 && exec \"$0\" costs", built("tests/scenario")),
+            .argv =
+                STRINGS(built("bin/rofirun"), "-n", *size, "--size", *size, "--rank", "0", "--root",
+                        strchr(root_setting, '=') + 1, "sh", "-c",
+                        "ulimit -n 96 && exec \"$0\" costs:unprivileged", built("tests/scenario")),
             .env = STRINGS("ROFI_SECRET=open sesame"),
             .limit = 50});
 

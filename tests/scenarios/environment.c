@@ -2,7 +2,6 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -14,15 +13,6 @@
 #include <sys/un.h>
 
 #include "tests/scenarios/scenario.h"
-
-/* What is left of root is then an ordinary user, who can still read the build. */
-static void drop_privileges(void)
-{
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct none[2] = {0};
-
-    OK(syscall(SYS_capset, &header, none));
-}
 
 static void set_limit(int resource, rlim_t value)
 {

@@ -100,6 +100,10 @@ static void work(void)
 SCENARIO(costs, .pes = {2}, .traits = DRIVEN | OWN_INIT)
 {
     char links[1024] = "";
+
+    if (*argument)
+        drop_privileges();
+
     size_t bytes = start_counted();
 
     work();

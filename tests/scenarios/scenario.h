@@ -110,6 +110,8 @@ void in_threads(unsigned count, void (*body)(unsigned thread, void *shared), voi
 void sleep_ms(unsigned ms);
 double now(void);
 bool is_stopped(pid_t pid);
+/* What is left of root is then an ordinary user, who can still read the build. */
+void drop_privileges(void);
 size_t resident_bytes(const void *address, size_t size); /* in memory, whoever touched them */
 size_t process_status(const char *field);                /* its number in /proc/self/status */
 /* Prints a line that tests/long judges. */

@@ -1,7 +1,9 @@
 /* Data, member sets, threads and measurements that many scenarios need. */
+#include <linux/capability.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "tests/scenarios/scenario.h"
@@ -253,4 +255,12 @@ bool is_stopped(pid_t pid)
     CHECK(file && fscanf(file, "%*s %*s %c", &state) == 1);
     fclose(file);
     return state == 'T';
+}
+
+void drop_privileges(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct none[2] = {0};
+
+    OK(syscall(SYS_capset, &header, none));
 }
