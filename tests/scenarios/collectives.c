@@ -123,7 +123,7 @@ SCENARIO(barrier_holds_everyone, .pes = {1, 2, 3, 5, 8})
 SCENARIO(collectives_at_any_size, .pes = {1, 2, 3, 5, 8})
 {
     const size_t sizes[] = {0,    1,    7,    8,     33,    56,    57,    255,   257,
-                            1000, 4096, 4097, 32768, 32769, 65536, 70001, 300007};
+                            1000, 4096, 4097, 16385, 32768, 32769, 65536, 70001, 300007};
 
     for (size_t i = 0; i < LENGTH(sizes); i++)
         check_all_three(everyone(), sizes[i], i);
@@ -276,8 +276,8 @@ static int mismatch(unsigned way, size_t size, unsigned odd_one, char *data, cha
 
 SCENARIO(mismatched_members_accept_no_wrong_data, .pes = {2, 3, 4, 5})
 {
-    const size_t sizes[] = {16, 40000, 400000};
-    char *data = buffer(sizes[2]), *all = buffer(npes * sizes[2]);
+    const size_t sizes[] = {16, 6000, 40000, 400000};
+    char *data = buffer(sizes[3]), *all = buffer(npes * sizes[3]);
 
     for (unsigned i = 0; i < 9 * LENGTH(sizes) * 2; i += stride()) {
         unsigned way = i % 9, odd_one = i / 9 % 2 ? npes - 1 : 0;
